@@ -16,7 +16,7 @@ _STRAY_SHARE = 0.05  # of the cells of a number or date column
 _DISTINCT_SHARE = 0.9  # above it, text names its rows instead of grouping them
 _FEWEST_FOR_ID = 20  # in fewer rows, all-distinct values prove nothing
 _SAMPLE = 5_000
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|key)$|^id[\W_])|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|key)$|^id[\W_]|^unnamed\b)|[a-z](Id|ID)$")
 _COUNTER_NAME = re.compile(r"(?i)(row|record|serial|sr|s)?[\W_]*(number|num|nr|no|#|index|idx|row)\.?")
 _TIME_NAME = re.compile(r"(?i)year|month|week|day|hour|time|age|period|step|^[tx]$")
 
@@ -51,7 +51,7 @@ def guess_schema(
             columns.append(_guess(table, blank, style, name in kept))
     if not any(column.kind != "unused" and column.name not in kept for column in columns):
         columns = [replace(c, kind="number", reason="") if c.reason == "row number" else c for c in columns]
-    return Schema(tuple(_with_date_order(table, columns)), header=table.named)
+    return Schema(tuple(_with_date_order(table, columns)), table.named, len(columns))
 
 
 def _as_asked(table: Table, column: Column, style: Style) -> Column:
@@ -187,7 +187,7 @@ def _useless_values(values: np.ndarray, column: Column, named: bool) -> str:
         return ""
     if _ID_NAME.search(column.name) and _are_distinct_integers(values):
         return "ID"
-    counter = _COUNTER_NAME.fullmatch(column.name) or column.name.startswith("Unnamed: ")
+    counter = _COUNTER_NAME.fullmatch(column.name)
     if counter and (values[1:] > values[:-1]).all() and values[0] in (0, 1):
         return "row number"
     may_count = len(values) >= _FEWEST_FOR_ID and head[0] in (0, 1) and not _TIME_NAME.search(column.name)

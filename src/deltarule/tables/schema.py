@@ -83,6 +83,7 @@ class Schema:
 
     columns: tuple[Column, ...]
     header: bool = True  # False if the columns were known by position alone
+    width: int = 0  # how many columns the table had, targets included; `select` keeps it
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -107,14 +108,14 @@ class Schema:
             asdict(column) | {"missing": list(column.missing), "strays": list(column.strays)}
             for column in self.columns
         ]
-        return {"columns": columns, "header": self.header}
+        return {"columns": columns, "header": self.header, "width": self.width}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Schema":
         """The inverse of `to_json`. Nonsense raises ValueError, KeyError or TypeError."""
-        if not isinstance(data["columns"], list) or not isinstance(data["header"], bool):
-            raise TypeError("a schema is a list of columns and a header flag")
-        schema = cls(tuple(map(_column_from_json, data["columns"])), data["header"])
+        if [type(data[key]) for key in ("columns", "header", "width")] != [list, bool, int]:
+            raise TypeError("a schema is a list of columns, a header flag and a width")
+        schema = cls(tuple(map(_column_from_json, data["columns"])), data["header"], data["width"])
         if len(schema.names) < len(schema.columns):
             raise ValueError("the schema names a column twice")
         return schema

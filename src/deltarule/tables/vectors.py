@@ -28,7 +28,7 @@ class Text(NamedTuple):
         return np.bincount(self.codes + 1, minlength=len(self.spellings) + 1)[1:]
 
 
-def library(data: object) -> str:
+def library(data: Any) -> str:
     """Which of pandas and Polars the object comes from, or "", without importing either."""
     return _library_of(data.__class__)
 

@@ -1,0 +1,238 @@
+"""From a file to a typed frame: whole for training, or a batch at a time for prediction."""
+
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from deltarule.errors import InputError
+from deltarule.tables import cells, vectors
+from deltarule.tables.formats import raw_frames
+from deltarule.tables.guess import Style, guess_schema
+from deltarule.tables.layout import UNNAMED
+from deltarule.tables.options import Job, ReadOptions, counted
+from deltarule.tables.schema import Column, Schema, locate, require
+from deltarule.tables.source import Source, name_of
+from deltarule.tables.table import Table
+
+__all__ = ["ReadOptions", "Reading", "read_batches", "read_table", "read_with_schema"]
+
+_FOOTER = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt):?|```|(source|notes?):.*|# .*|\x1a")
+
+
+class Reading(NamedTuple):
+    frame: pl.DataFrame
+    schema: Schema
+    notes: list[str]  # what was skipped or counted as missing
+
+
+def read_table(
+    source: Source, *, schema: Schema | None = None, as_text: Iterable[str] = (), **options: Any
+) -> pl.DataFrame:
+    """Read CSV or other delimited text (gzipped or not), Parquet, JSON Lines or a workbook.
+
+    `source` is a path, a binary stream, or "-" for standard input. With a model's `schema`, the file is read
+    as the training file was. Columns named in `as_text` keep their spelling. The options are the fields of
+    `ReadOptions`. Whatever is skipped or counted as missing is told in a warning.
+    """
+    reading = read_with_schema(source, ReadOptions(**options), schema, as_text=as_text)
+    for note in reading.notes:
+        warnings.warn(note, stacklevel=2)
+    return reading.frame
+
+
+def read_with_schema(
+    source: Source,
+    options: ReadOptions,
+    schema: Schema | None = None,
+    targets: Iterable[str] = (),
+    as_text: Iterable[str] = (),
+) -> Reading:
+    """The whole table, what its columns are, and notes for the user.
+
+    Columns that are named in `targets` or `as_text` and that a given `schema` lacks are guessed and added.
+    """
+    targets = tuple(targets)
+    job = Job(name_of(source), options, schema, tuple(as_text))
+    frame = _joined(list(_frames(source, job, whole=True)), job)
+    if schema is None:
+        frame = _without_footer(frame, job)
+        schema = guess_schema(Table(frame), options.kinds, targets, _style(job))
+        frame, schema = _without_margins(frame, replace(schema, header=job.header), job)
+    else:
+        frame, schema = _matched(frame, schema, job)
+        named = require([*targets, *job.as_text], frame.columns).values()
+        extra = frame[[name for name in dict.fromkeys(named) if name not in schema.names]]
+        guessed = guess_schema(Table(extra), None, extra.columns, _style(job))
+        schema = replace(schema, columns=schema.columns + guessed.columns)
+    job.notes.extend(_remarks(Table(frame), schema))
+    return Reading(_typed(frame, schema, job), schema, job.notes)
+
+
+def read_batches(
+    source: Source, options: ReadOptions, schema: Schema, as_text: Iterable[str] = ()
+) -> Iterator[pl.DataFrame]:
+    """The schema's used columns and those in `as_text`, one row for each row of the file."""
+    job, first_row = Job(name_of(source), options, schema, tuple(as_text)), 1
+    for raw in _frames(source, job, whole=False):
+        frame, adapted = _matched(raw, schema, job)
+        wanted = {*(column.name for column in schema.used), *require(job.as_text, frame.columns).values()}
+        yield _typed(frame[[name for name in frame.columns if name in wanted]], adapted, job, first_row)
+        first_row += frame.height
+
+
+def _frames(source: Source, job: Job, whole: bool) -> Iterator[pl.DataFrame]:
+    """Frames that have rows. Training skips empty rows; prediction keeps those that have data below them."""
+    waiting, skipped, found = 0, 0, False
+    for frame in raw_frames(source, job, whole):
+        empty = _empty_rows(frame) if job.has_margins else np.zeros(frame.height, bool)
+        if empty.all():
+            waiting += frame.height
+            continue
+        if job.schema is None:
+            skipped += int(empty.sum())
+            frame = frame.filter(~empty) if empty.any() else frame
+        else:
+            below = int(empty[::-1].argmin())
+            frame, waiting = pl.concat([frame.clear(waiting), frame.head(frame.height - below)]), below
+        found = True
+        yield frame
+    if not found:
+        raise InputError(f"{job.name} has no rows of data")
+    if skipped + waiting:
+        job.notes.append(f"skipped {counted(skipped + waiting, 'empty row')}")
+
+
+def _empty_rows(frame: pl.DataFrame) -> np.ndarray:
+    empty = np.ones(frame.height, bool)
+    for column in sorted(frame, key=lambda column: column.dtype == pl.String):
+        if column.dtype == pl.String:
+            empty &= (column.str.strip_chars(cells.BLANK) == "").fill_null(True).to_numpy()
+        else:
+            empty &= column.is_null().to_numpy()
+        if not empty.any():
+            break
+    return empty
+
+
+def _joined(frames: list[pl.DataFrame], job: Job) -> pl.DataFrame:
+    """One frame, in which a column that is text in any part is text throughout."""
+    text = {column.name for frame in frames for column in frame if column.dtype == pl.String}
+    mark = job.options.decimal or job.decimal or "."
+    for at, frame in enumerate(frames):
+        if numeric := [name for name in text if frame[name].dtype != pl.String]:
+            frames[at] = frame.with_columns(
+                frame[name].cast(pl.String).str.replace(r"\.", mark) for name in numeric
+            )
+    return pl.concat(frames, how="vertical_relaxed", rechunk=False)
+
+
+def _without_footer(frame: pl.DataFrame, job: Job) -> pl.DataFrame:
+    """Leave out a row of totals or a remark below the table."""
+    while frame.height > 2 and job.has_margins:
+        name, cell = next(
+            (name, cell) for name, cell in frame.row(-1, named=True).items() if cell is not None
+        )
+        if not (
+            isinstance(cell, str) and _FOOTER.fullmatch(cell.strip()) and (frame[name] == cell).sum() == 1
+        ):
+            break
+        job.notes.append(f"skipped a row below the table, starting {cell[:40]!r}")
+        frame = frame.head(-1)
+    return frame
+
+
+def _without_margins(frame: pl.DataFrame, schema: Schema, job: Job) -> tuple[pl.DataFrame, Schema]:
+    """Leave out columns that have neither a name nor a value. Without a header, only those at the end."""
+    columns = [c for c in schema.columns if not (c.reason == "empty" and c.name.startswith(UNNAMED))]
+    while not job.header and len(columns) > 1 and columns[-1].reason == "empty":
+        columns.pop()
+    if len(columns) < frame.width:
+        job.notes.append(f"skipped {counted(frame.width - len(columns), 'empty column')} without a name")
+    schema = replace(schema, columns=tuple(columns), width=len(columns))
+    return frame[schema.names], schema
+
+
+def _style(job: Job) -> Style:
+    # Spreadsheets put semicolons between cells where the comma is the decimal mark, but not only there.
+    likely = job.decimal or (None if job.separator == ";" else ".")
+    return Style(job.options.missing, job.options.day_first, job.options.decimal, likely)
+
+
+def _matched(frame: pl.DataFrame, schema: Schema, job: Job) -> tuple[pl.DataFrame, Schema]:
+    """The frame under the schema's names, and the schema adapted to how this file is written."""
+    require([column.name for column in schema.used], frame.columns)
+    options = job.options
+    one_mark = len({column.decimal for column in schema.used if column.kind == "number"}) == 1
+    decimal = options.decimal or (job.decimal if one_mark else None)
+    columns = (
+        replace(
+            column,
+            decimal=decimal or column.decimal,
+            day_first=column.day_first if options.day_first is None else options.day_first,
+            missing=tuple(dict.fromkeys(column.missing + options.missing)),
+        )
+        for column in schema.columns
+    )
+    renamed = frame.rename({found: name for name, found in locate(schema.names, frame.columns).items()})
+    return renamed, replace(schema, columns=tuple(columns))
+
+
+def _remarks(table: Table, schema: Schema) -> Iterator[str]:
+    """The cells that were words among numbers or dates, whichever way that was settled."""
+    for column in schema.used:
+        if column.strays:
+            codes, spellings = table.categories(column)
+            if (stray := np.append(np.isin(spellings, column.strays), False)[codes]).any():
+                yield f"in column {column.name!r} these cells count as missing: {table.show(column, stray)}"
+        elif column.kind == "category":
+            head = table.slice(0, 1000)
+            codes, spellings = head.categories(column)
+            word = np.array([not cells.is_value(spelling) for spelling in spellings[:100]], bool)
+            if 0 < word.sum() < len(word) / 2:
+                cells_shown = head.show(column, np.isin(codes, np.flatnonzero(word)))
+                yield (
+                    f"column {column.name!r} is read as categories because of cells such as {cells_shown}; "
+                    "if they stand for missing values, name them with --missing"
+                )
+
+
+def _typed(frame: pl.DataFrame, schema: Schema, job: Job, first_row: int = 1) -> pl.DataFrame:
+    table, as_text = Table(frame, first_row), set(require(job.as_text, frame.columns).values())
+    known = {column.name: column for column in schema.columns}
+    columns = []
+    for raw in frame:
+        column = known.get(raw.name) or Column(raw.name, "unused", missing=job.options.missing)
+        if raw.name in as_text or column.kind == "category":
+            columns.append(_text(raw, table, column))
+        elif column.kind == "unused":
+            plain = vectors.plainly_typed(raw, column.decimal) if raw.dtype == pl.String else raw
+            columns.append(_text(raw, table, column) if plain.dtype == pl.String else plain)
+        else:
+            columns.append(_values(raw, table, column))
+    return pl.DataFrame(columns)
+
+
+def _text(raw: pl.Series, table: Table, column: Column) -> pl.Series:
+    if raw.dtype == pl.String or raw.dtype.is_integer():
+        text = raw.cast(pl.String).str.strip_chars(cells.PADDING)
+        absent = text.str.strip_chars(cells.BLANK).is_in([*cells.MISSING, *column.missing])
+        return text.set(absent, None) if absent.any() else text
+    codes, spellings = table.categories(column)
+    return pl.Series(raw.name, [None, *spellings], pl.String).gather(codes + 1)
+
+
+def _values(raw: pl.Series, table: Table, column: Column) -> pl.Series:
+    if column.kind == "number" and raw.dtype.is_numeric() and not column.missing:
+        numbers = raw.cast(pl.Float64)
+        if np.isfinite(float(numbers.sum())):
+            return numbers
+    values = pl.Series(raw.name, table.numbers(column), nan_to_null=True)
+    if column.kind != "date":
+        return values.cast(pl.Boolean) if column.kind == "boolean" else values
+    moments = (values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
+    return moments.dt.time() if column.time_only else moments

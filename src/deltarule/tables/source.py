@@ -1,0 +1,132 @@
+"""From a path or a pipe to bytes, and from bytes to blocks of whole UTF-8 lines."""
+
+import codecs
+import gzip
+import io
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from deltarule.errors import InputError, suggestion
+from deltarule.files import FilePath
+from deltarule.tables.options import Job
+
+Source = FilePath | IO[bytes]
+
+FIRST_BLOCK = 1 << 20
+BLOCK = 16 << 20
+_LONGEST_CELL = 1 << 20
+# In order of preference, for text that is equally plausible in several.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251", "cp1253"]
+_ENCODINGS += ["cp1254", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "cp950"]
+_LONE_RETURN = re.compile(rb"\r(?!\n|\Z)")
+
+
+def name_of(source: Source) -> str:
+    if hasattr(source, "read"):
+        return "the input"
+    return "standard input" if str(source) == "-" else str(source)
+
+
+@contextmanager
+def opened(source: Source) -> Iterator[io.BufferedReader]:
+    """The source's bytes, unzipped, as a stream whose start can be peeked at."""
+    with ExitStack() as stack:
+        if hasattr(source, "read") or str(source) == "-":
+            stream = _peekable(source if hasattr(source, "read") else sys.stdin.buffer)
+        else:
+            stream = stack.enter_context(_open_path(Path(source)))
+            stream = stream if stream.seekable() else _peekable(stream)
+        yield _peekable(gzip.GzipFile(fileobj=stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+
+
+def _open_path(path: Path) -> io.BufferedReader:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the name of a file")
+    if not path.exists():
+        neighbours = [near.name for near in path.parent.glob(f"*{path.suffix}")] if path.suffix else []
+        raise InputError(
+            f"there is no file {path}" + (f"; {suggestion(path.name, neighbours)}" if neighbours else "")
+        )
+    return path.open("rb")
+
+
+class _Borrowed(io.RawIOBase):
+    """Someone else's stream: read in full pieces however a pipe delivers them, and never closed."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _peekable(stream: Any) -> io.BufferedReader:
+    if isinstance(stream, io.TextIOBase):
+        raise InputError('the stream gives text; open it in binary mode ("rb"), or pass its path')
+    return io.BufferedReader(_Borrowed(stream), 1 << 16)
+
+
+def blocks(stream: io.BufferedReader, job: Job) -> Iterator[bytes]:
+    """The text in blocks that end where a row ends. The first is small; line ends are LF or CRLF."""
+    rest, lone_returns = b"", None
+    for chunk in _as_utf8(stream, job):
+        if lone_returns is None:
+            chunk = chunk.removeprefix(codecs.BOM_UTF8)
+            lone_returns = bool(_LONE_RETURN.search(chunk))
+        if lone_returns:
+            chunk = chunk.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        block = rest + chunk
+        end = _last_row_end(block) if stream.peek(1) else len(block)
+        block, rest = block[:end], block[end:]
+        if block:
+            yield block
+    if rest:
+        yield rest
+
+
+def _last_row_end(block: bytes) -> int:
+    """Just past the last line end that is not inside quotes."""
+    end = last = block.rfind(b"\n") + 1
+    quotes = block.count(b'"', 0, end) if b'"' in block else 0
+    while quotes % 2 and last - end < _LONGEST_CELL:
+        earlier = block.rfind(b"\n", 0, block.rfind(b'"', 0, end)) + 1
+        quotes, end = quotes - block.count(b'"', earlier, end), earlier
+    return end if last - end < _LONGEST_CELL else last  # so far back, the quote was an inch mark
+
+
+def _as_utf8(stream: io.BufferedReader, job: Job) -> Iterator[bytes]:
+    encoding, decoder, size = job.options.encoding, None, FIRST_BLOCK
+    while chunk := stream.read(size):
+        size = BLOCK
+        if encoding is None and (not chunk.isascii() or b"\0" in chunk[:2]):
+            chunk += b"" if b"\0" in chunk[:200] else stream.readline(_LONGEST_CELL)
+            encoding = _encoding_of(chunk, job)
+        if encoding and codecs.lookup(encoding).name != "utf-8":
+            decoder = decoder or codecs.getincrementaldecoder(encoding)()
+            chunk = decoder.decode(chunk, final=not stream.peek(1)).encode()
+        yield chunk
+
+
+def _encoding_of(chunk: bytes, job: Job) -> str:
+    from charset_normalizer import from_bytes
+
+    if b"\0" not in chunk[:200]:  # only the lines that are not ASCII tell anything
+        chunk = b"\n".join([line for line in chunk.splitlines() if not line.isascii()][:500])
+    matches = from_bytes(chunk, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+    fits = {name: match.chaos for match in matches for name in match.could_be_from_charset}
+    if not fits:
+        raise InputError(f"{job.name} is not a table of text; if it is, name its encoding with --encoding")
+    plausible = (name for name in _ENCODINGS if fits.get(name, 9) <= min(fits.values()) + 0.1)
+    encoding = "utf_8" if "utf_8" in fits and b"\0" not in chunk[:2] else next(plausible)
+    if not encoding.startswith("utf"):
+        job.notes.append(f"read the text as {encoding}; if letters look wrong, give --encoding")
+    return encoding

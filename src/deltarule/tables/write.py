@@ -1,0 +1,68 @@
+"""Writing predictions a batch at a time, so that a spreadsheet takes none of their text for a formula."""
+
+import gzip
+import sys
+from collections.abc import Iterable
+from io import BufferedIOBase
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import polars as pl
+
+from deltarule.errors import InputError
+from deltarule.files import FilePath, replacing
+
+_FORMULA = r"^[\t\r]|^\s*[=@＝＠]|^\s*[-+＋－]\s*\S"
+_NUMBER = r"^[-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".zip", ".bz2", ".xz", ".zst")
+
+
+def write_batches(frames: Iterable[pl.DataFrame], path: FilePath | None) -> None:
+    """Write CSV to standard output, or to `path` in the format that its suffix names: all or nothing."""
+    if path is None:
+        sys.stdout.flush()
+        _write_text(frames, sys.stdout.buffer, ",")
+        sys.stdout.buffer.flush()
+        return
+    name = Path(path).name.lower()
+    if name.removesuffix(".gz").endswith(_NOT_WRITTEN) or name.endswith(".parquet.gz"):
+        raise InputError(f"cannot write {path}: end the name with .csv, .tsv, .csv.gz, .tsv.gz or .parquet")
+    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        if name.endswith((".parquet", ".pq")):
+            _write_parquet(frames, file, scratch.parent)
+        elif name.endswith(".gz"):
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped:
+                _write_text(frames, zipped, separator)
+        else:
+            _write_text(frames, file, separator)
+
+
+def _write_text(frames: Iterable[pl.DataFrame], file: IO[bytes] | BufferedIOBase, separator: str) -> None:
+    for number, frame in enumerate(frames):
+        if number == 0:
+            header = pl.DataFrame([frame.columns], orient="row")
+            file.write(_as_csv(header, separator))
+        file.write(_as_csv(frame, separator))
+
+
+def _as_csv(frame: pl.DataFrame, separator: str) -> bytes:
+    words = [name for name, dtype in frame.schema.items() if dtype in (pl.String, pl.Categorical, pl.Enum)]
+    defused = frame.with_columns(_defused(frame[name].cast(pl.String)) for name in words)
+    return defused.write_csv(include_header=False, separator=separator).encode()
+
+
+def _defused(text: pl.Series) -> pl.Series:
+    runs = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    return ("'" + text).zip_with(runs, text).alias(text.name) if runs.any() else text
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes], folder: Path) -> None:
+    # Polars cannot add to a Parquet file, so the batches wait on disk until the last has come.
+    with TemporaryDirectory(prefix=".", suffix=".part", dir=folder) as waiting:
+        parts = []
+        for number, frame in enumerate(frames):
+            parts.append(Path(waiting, f"{number}.arrow"))
+            frame.write_ipc(parts[-1], compression="lz4")
+        pl.scan_ipc(parts, glob=False).sink_parquet(file)
