@@ -25,7 +25,7 @@ BOOLEANS = dict.fromkeys(("true", "yes", "t", "y"), 1.0) | dict.fromkeys(("false
 
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+,\d{{3}})"
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
         rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|[+-]?inf(?:inity)?",
         re.IGNORECASE,
     )

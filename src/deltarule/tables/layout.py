@@ -120,7 +120,7 @@ def _below_titles(rows: list[Row], candidates: list[int], typed: list[int], job:
         remark = count < usual and row[0].startswith(("#", "sep="))
         words, values = _words_and_values(below, typed, job)
         fuller = len(set(below) - {""}) > len(set(row) - {""}) and not _holds_units(below, typed, job, True)
-        set_apart = following > at + 1 and count < usual and bool(row[0]) and not typed
+        set_apart = following > at + 1 and (words > values or (count < usual and not typed))
         if not (narrow or remark or set_apart or (fuller and words > values)):
             return at
     return candidates[-1]

@@ -53,6 +53,7 @@ class Job:
     has_margins: bool = False  # text and sheets may have empty rows and footers; records may not
     decimal: str | None = None  # the mark that the file's first rows show
     separator: str | None = None
+    code_page: str = ""
     notes: list[str] = field(default_factory=list)
 
 

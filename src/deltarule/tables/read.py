@@ -62,7 +62,9 @@ def read_with_schema(
     if schema is None:
         frame = _without_footer(frame, job)
         schema = guess_schema(Table(frame), options.kinds, targets, _style(job))
-        frame, schema = _without_margins(frame, replace(schema, header=job.header), job)
+        frame, schema = _without_margins(
+            frame, replace(schema, header=job.header, code_page=job.code_page), job
+        )
     else:
         frame, schema = _matched(frame, schema, job)
         named = require([*targets, *job.as_text], frame.columns).values()

@@ -84,6 +84,7 @@ class Schema:
     columns: tuple[Column, ...]
     header: bool = True  # False if the columns were known by position alone
     width: int = 0  # how many columns the table had, targets included; `select` keeps it
+    code_page: str = ""  # of a training file that was not Unicode; a short file does not show its own
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -108,14 +109,15 @@ class Schema:
             asdict(column) | {"missing": list(column.missing), "strays": list(column.strays)}
             for column in self.columns
         ]
-        return {"columns": columns, "header": self.header, "width": self.width}
+        return {"columns": columns, "header": self.header, "width": self.width, "code_page": self.code_page}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Schema":
         """The inverse of `to_json`. Nonsense raises ValueError, KeyError or TypeError."""
-        if [type(data[key]) for key in ("columns", "header", "width")] != [list, bool, int]:
-            raise TypeError("a schema is a list of columns, a header flag and a width")
-        schema = cls(tuple(map(_column_from_json, data["columns"])), data["header"], data["width"])
+        columns, *rest = values = [data[field.name] for field in fields(cls)]
+        if list(map(type, values)) != [list, bool, int, str]:
+            raise TypeError("a schema is a list of columns, a header flag, a width and a code page")
+        schema = cls(tuple(map(_column_from_json, columns)), *rest)
         if len(schema.names) < len(schema.columns):
             raise ValueError("the schema names a column twice")
         return schema

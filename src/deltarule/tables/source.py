@@ -19,9 +19,10 @@ Source = FilePath | IO[bytes]
 FIRST_BLOCK = 1 << 20
 BLOCK = 16 << 20
 _LONGEST_CELL = 1 << 20
-# In order of preference, for text that is equally plausible in several.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251", "cp1253"]
-_ENCODINGS += ["cp1254", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "cp950"]
+# Each in order of preference, for text that is equally plausible in several.
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_LATIN = ["utf_8", "cp1252", "cp1250"]
+_OTHER_SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "cp950"]
 _LONE_RETURN = re.compile(rb"\r(?!\n|\Z)")
 
 
@@ -111,6 +112,7 @@ def _as_utf8(stream: io.BufferedReader, job: Job) -> Iterator[bytes]:
             chunk += b"" if b"\0" in chunk[:200] else stream.readline(_LONGEST_CELL)
             encoding = _encoding_of(chunk, job)
         if encoding and codecs.lookup(encoding).name != "utf-8":
+            job.code_page = "" if codecs.lookup(encoding).name.startswith("utf") else encoding
             decoder = decoder or codecs.getincrementaldecoder(encoding)()
             chunk = decoder.decode(chunk, final=not stream.peek(1)).encode()
         yield chunk
@@ -119,14 +121,19 @@ def _as_utf8(stream: io.BufferedReader, job: Job) -> Iterator[bytes]:
 def _encoding_of(chunk: bytes, job: Job) -> str:
     from charset_normalizer import from_bytes
 
+    candidates = _WIDE
     if b"\0" not in chunk[:200]:  # only the lines that are not ASCII tell anything
         chunk = b"\n".join([line for line in chunk.splitlines() if not line.isascii()][:500])
-    matches = from_bytes(chunk, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
-    fits = {name: match.chaos for match in matches for name in match.could_be_from_charset}
-    if not fits:
+        candidates = _LATIN + (_OTHER_SCRIPTS if re.search(rb"[\x80-\xff]{3}", chunk) else [])
+    matches = from_bytes(chunk, cp_isolation=candidates, threshold=9, preemptive_behaviour=False)
+    chaos = {name: match.chaos for match in matches for name in match.could_be_from_charset}
+    if not chaos:
         raise InputError(f"{job.name} is not a table of text; if it is, name its encoding with --encoding")
-    plausible = (name for name in _ENCODINGS if fits.get(name, 9) <= min(fits.values()) + 0.1)
-    encoding = "utf_8" if "utf_8" in fits and b"\0" not in chunk[:2] else next(plausible)
-    if not encoding.startswith("utf"):
+    if "utf_8" in chaos:
+        return "utf_8"
+    if candidates is not _WIDE and job.schema and job.schema.code_page:
+        return job.schema.code_page
+    encoding = next(name for name in candidates if chaos.get(name, 99) <= min(chaos.values()) + 0.1)
+    if candidates is not _WIDE:
         job.notes.append(f"read the text as {encoding}; if letters look wrong, give --encoding")
     return encoding

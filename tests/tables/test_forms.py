@@ -1,0 +1,92 @@
+"""A table reads the same in whichever form it was saved."""
+
+import io
+from datetime import date, datetime
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tables.table_forms import FORMS
+
+from deltarule.errors import InputError
+from deltarule.tables.read import ReadOptions, read_batches, read_with_schema
+
+ROWS = [
+    ["price", "rooms", "town", "sold", "garden", "code"],
+    [1234.5, 3, "Zürich", date(2024, 1, 31), True, "007"],
+    [-0.25, None, "São Paulo", date(2023, 3, 4), False, "120"],
+    [None, 12, 'The "Old" Town, east', None, True, "007"],
+    [0.123456789012345, 1, None, date(1999, 12, 1), None, None],
+    [2500000.0, 3, "Zürich", date(2024, 2, 29), False, "045"],
+]
+KINDS = ["number", "number", "category", "date", "boolean", "category"]
+
+
+def expected(rows):
+    return [
+        tuple(datetime(c.year, c.month, c.day) if type(c) is date else c for c in row) for row in rows[1:]
+    ]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_training_gets_the_same_frame_and_kinds(form, tmp_path):
+    (tmp_path / "table [1]").write_bytes(FORMS[form](ROWS))
+    frame, schema, _ = read_with_schema(tmp_path / "table [1]", ReadOptions())
+    assert frame.columns == schema.names == ROWS[0]
+    assert [column.kind for column in schema.columns] == KINDS
+    assert frame.rows() == expected(ROWS)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_prediction_reads_any_form_after_training_on_the_clean_one(form):
+    clean = read_with_schema(io.BytesIO(FORMS["clean"](ROWS)), ReadOptions())
+    if form == "currency":
+        with pytest.raises(InputError, match=r'"price" should hold numbers, but has "\$1,234.5" in row 1'):
+            list(read_batches(io.BytesIO(FORMS[form](ROWS)), ReadOptions(), clean.schema))
+        return
+    frame = pl.concat(read_batches(io.BytesIO(FORMS[form](ROWS)), ReadOptions(), clean.schema))
+    assert frame.schema == clean.frame.schema
+    assert frame.rows() == expected(ROWS)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_one_row_means_what_it_meant_in_training(form):
+    schema = read_with_schema(io.BytesIO(FORMS[form](ROWS)), ReadOptions()).schema
+    for row in ROWS[1:]:
+        (frame,) = read_batches(io.BytesIO(FORMS[form]([ROWS[0], row])), ReadOptions(), schema)
+        assert frame.rows() == expected([ROWS[0], row])
+
+
+WORDS = st.text("abcé ,;|\"'", max_size=8).map(lambda middle: f"w{middle}x")
+CELLS = [
+    st.integers(-(10**9), 10**9),
+    st.integers(-(10**8), 10**8).map(lambda cents: cents / 100),
+    st.dates(date(1950, 1, 1), date(2060, 1, 1)),
+    WORDS,
+]
+
+
+@st.composite
+def tables(draw):
+    height = draw(st.integers(2, 8))
+    columns = [draw(st.lists(CELLS[1], min_size=height, max_size=height, unique=True))]
+    for cells in draw(st.lists(st.sampled_from(CELLS), min_size=1, max_size=4)):
+        present = draw(st.lists(cells, min_size=2, max_size=2, unique=True))
+        rest = draw(st.lists(st.none() | cells, min_size=height - 2, max_size=height - 2))
+        columns.append(draw(st.permutations(present + rest)))
+    return [[f"col {letter}" for letter in "abcde"[: len(columns)]], *map(list, zip(*columns, strict=True))]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@settings(max_examples=15)
+@given(rows=tables())
+def test_any_small_table_reads_back_equal_or_names_its_ambiguity(form, rows):
+    try:
+        frame = read_with_schema(io.BytesIO(FORMS[form](rows)), ReadOptions()).frame
+    except InputError as error:
+        assert form in ("day first", "month first")
+        assert "--day-first" in str(error)
+    else:
+        assert frame.columns == rows[0]
+        assert frame.rows() == expected(rows)

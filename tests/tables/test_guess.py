@@ -1,0 +1,80 @@
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from deltarule.tables.guess import guess_schema
+from deltarule.tables.schema import Schema
+from deltarule.tables.table import Table
+
+N = 200
+NOISE = np.random.default_rng(0).random(N)
+SHUFFLED = np.random.default_rng(0).permutation(N).tolist()
+
+
+def verdict(data, name, **options):
+    column = guess_schema(Table(data), **options)[name]
+    return column.reason or column.kind
+
+
+@pytest.mark.parametrize("container", [dict, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("x", [f"{n}.5" for n in range(N - 2)] + ["lost", "see note"], "number"),
+        ("x", [f"{n}.5" for n in range(N // 2)] + ["unknown"] * (N // 2), "number"),
+        ("x", ["0", "1", "2", "3+"] * (N // 4), "category"),
+        ("x", ["120"] * (N - 1) + ["007"], "category"),
+        ("x", ["Yes", "no"] * (N // 2), "boolean"),
+        ("x", ["M", "F"] * (N // 2), "category"),
+        ("x", ["None", "Brick"] * (N // 2), "category"),
+        ("x", [f"{n % 28 + 1} May 2020" for n in range(N)], "date"),
+        ("x", [5] * N, "constant"),
+        ("x", ["a", "A "] * (N // 2), "constant"),
+        ("x", ["tick", None] * (N // 2), "category"),
+        ("x", [None] * N, "empty"),
+        ("x", [f"C-{n}" for n in range(N)], "ID"),
+        ("customerId", SHUFFLED, "ID"),
+        ("paid", SHUFFLED, "number"),
+        ("store_id", [1, 2] * (N // 2), "number"),
+        ("n", list(range(N)), "row number"),
+        ("n", list(range(1800, 1800 + N)), "number"),
+        ("day", list(range(N)), "number"),
+        ("x", [f"the parcel came {n} days late" for n in range(N)], "free text"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_kinds(container, name, cells, expected):
+    assert verdict(container({name: cells, "other": NOISE}), name) == expected
+
+
+def test_a_counter_stays_when_unnamed_alone_or_the_target():
+    assert verdict(np.c_[np.arange(N), NOISE], "1") == "number"
+    assert verdict({"n": np.arange(N), "y": NOISE}, "n", targets=["y"]) == "number"
+    assert verdict({"n": np.arange(N), "x": NOISE}, "n", targets=["n"]) == "number"
+    assert verdict({"n": np.arange(N), "x": NOISE}, "n", kinds={"n": "category"}) == "category"
+
+
+def test_categoricals_stay_categories():
+    assert verdict(pd.DataFrame({"x": pd.Categorical([1, 2, 3])}), "x") == "category"
+    assert verdict(pl.DataFrame({"x": pl.Series(["1", "2"], dtype=pl.Categorical)}), "x") == "category"
+
+
+def test_long_columns_tell_many_levels_from_ids():
+    rows = range(60_000)
+    data = {"shop": [f"s{n // 3}" for n in rows], "order": [f"o{n}" for n in rows]}
+    assert (verdict(data, "shop"), verdict(data, "order")) == ("category", "ID")
+
+
+def test_a_schema_survives_json_and_refuses_nonsense():
+    schema = guess_schema(
+        Table({"x": ["1,5 kg", "2 kg", "3 kg", "lost"], "d": ["13/1/2020", "1/1/2020"] * 2})
+    )
+    saved = json.loads(json.dumps(schema.to_json()))
+    assert Schema.from_json(saved) == schema
+    first = saved["columns"][0]
+    for columns in ([first, first], [{}], 3, *([first | {key: 7}] for key in first), [first | {"kind": "x"}]):
+        with pytest.raises((ValueError, KeyError, TypeError)):
+            Schema.from_json(saved | {"columns": columns})

@@ -1,0 +1,208 @@
+import gzip
+import io
+import re
+from datetime import datetime, time
+
+import polars as pl
+import pytest
+from tables.table_forms import workbook
+
+from deltarule.errors import InputError
+from deltarule.tables import source
+from deltarule.tables.read import ReadOptions, read_batches, read_table, read_with_schema
+from deltarule.tables.table import Table
+
+
+def stream(text):
+    return io.BytesIO(text.encode() if isinstance(text, str) else text)
+
+
+def read(text, schema=None, targets=(), as_text=(), **options):
+    return read_with_schema(stream(text), ReadOptions(**options), schema, targets, as_text)
+
+
+def predicted(text, schema, as_text=(), **options):
+    return pl.concat(read_batches(stream(text), ReadOptions(**options), schema, as_text))
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(source, "FIRST_BLOCK", 300)
+    monkeypatch.setattr(source, "BLOCK", 200)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("1,a\n2,b\n4,a\n", {"1": [1, 2, 4], "2": ["a", "b", "a"]}),
+        (
+            "1,,,\n2,3,4,5\n4,5,6,7\n",
+            {"1": [1, 2, 4], "2": [None, 3, 5], "3": [None, 4, 6], "4": [None, 5, 7]},
+        ),
+        ("p,x\ne,x\np,s\ne,s\n", {"1": list("pepe"), "2": list("xxss")}),
+        ("town,kind\nOslo,big\nRy,small\n", {"town": ["Oslo", "Ry"], "kind": ["big", "small"]}),
+        ("1,5;2,5\n3,5;4\n", {"1": [1.5, 3.5], "2": [2.5, 4]}),
+        ("x\n1,5\n2,25\n", {"x": [1.5, 2.25]}),
+        ("town\nNew York\nLos Angeles\n", {"town": ["New York", "Los Angeles"]}),
+        ("x y\n1,5 2\n2,5 ?\n", {"x": [1.5, 2.5], "y": [2, None]}),
+        ('1.0   8\t"a b"\n2.5   ?\t"c"\n', {"1": [1, 2.5], "2": [8, None], "3": ["a b", "c"]}),
+        ("town      n\nNew York  5\nOslo      7\n", {"town": ["New York", "Oslo"], "n": [5, 7]}),
+        ("a,a,a_2\n1,2,3\n4,5,6\n", {"a": [1, 4], "a_3": [2, 5], "a_2": [3, 6]}),
+        (",a\n0,5\n1,7\n", {"unnamed 1": [0, 1], "a": [5, 7]}),
+        ('"a","b"\n"r",1,2\n"s",3,4\n', {"unnamed 1": ["r", "s"], "a": [1, 3], "b": [2, 4]}),
+        ("a,b\n1,2,\n3,4,\n", {"a": [1, 3], "b": [2, 4]}),
+        (
+            "k,2001,2002,2003\nu,1,5,2\nv,2,6,1\n",
+            {"k": ["u", "v"], "2001": [1, 2], "2002": [5, 6], "2003": [2, 1]},
+        ),
+        ("size,size\nw,h\n1,2\n3,5\n", {"w": [1, 3], "h": [2, 5]}),
+        ("w,h\nkg,cm\n1,2\n3,5\n", {"w": [1, 3], "h": [2, 5]}),
+        ("k,n\nu,1\nv,2\nTotal,3\n", {"k": ["u", "v"], "n": [1, 2]}),
+        ('n,size\n1,5" pipe\n2,"a\nb"\n', {"n": [1, 2], "size": ['5" pipe', "a\nb"]}),
+        ('n, k\n1, "a, b"\n2, "c"\n', {"n": [1, 2], "k": ["a, b", "c"]}),
+        ('a,b\n"1,234",1.234\n"2,000",5\n', {"a": [1234, 2000], "b": [1.234, 5]}),
+        ("a;b;c\n1,234;1.234;0,5\n2;5;1\n", {"a": [1.234, 2], "b": [1234, 5], "c": [0.5, 1]}),
+        ("a,b\n(5),12%\n−2,3.5%\n", {"a": [-5, -2], "b": [12, 3.5]}),
+        ("t;n\n18.00.00;1\n7.30.15;2\n", {"t": [time(18), time(7, 30, 15)], "n": [1, 2]}),
+    ],
+)
+def test_layouts_and_spellings(text, columns):
+    assert read(text).frame.to_dict(as_series=False) == columns
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "no rows"),
+        ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "line 4 of the input has 3 cells"),
+        ('a,b\n1,x\n2,y\n3,"z\n4,w\n', "a quote opens on line 4"),
+        ("a,b\n3/4/2026,1\n5/4/2026,2\n", "--day-first or --month-first"),
+        ("a,b\n13/4/2026,1\n14/4/2026,1\n4/15/2026,2\n", "in one order"),
+        ("a;b\n1,234;1\n2,500;2\n", "--decimal"),
+        ("a,b\n1,1\ninf,2\n", '"inf" in row 2'),
+        ("x,1.5,2.5\n1,2,3\n4,5,7\n", "--header or --no-header"),
+        (gzip.compress(b"a,b\n" + b"1,2\n" * 99)[:-9], "cut short"),
+        (b"PAR1 and no more", "damaged"),
+        (b"PK\3\4 and no more", "not a workbook"),
+        (b"%PDF-1.7", "is not CSV"),
+        ('{"a": 1}\n{"a": ', "damaged"),
+        (",".join(["1"] * 20_001), "limit is 20,000"),
+    ],
+    ids=lambda value: ascii(value[:20]) if isinstance(value, str) else "bytes",
+)
+def test_bad_or_ambiguous_files_name_the_cause(text, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(text)
+
+
+def test_a_missing_file_suggests_its_neighbour(tmp_path):
+    (tmp_path / "sales.csv").touch()
+    with pytest.raises(InputError, match=r'did you mean "sales\.csv"'):
+        read_table(tmp_path / "sale.csv")
+
+
+def test_options_overrule_guesses():
+    assert read("a;b\n1,234;1\n2,500;2\n", decimal=",").frame["a"].to_list() == [1.234, 2.5]
+    assert read("a,b\n3/4/2026,1\n5/4/2026,2\n", day_first=False).frame[0, 0] == datetime(2026, 3, 4)
+    assert read("7,9\n1,2\n3,4\n", header=True).frame.columns == ["7", "9"]
+    assert read("a,b\nc,d\n", header=False).frame.height == 2
+    assert read("p,q\n8,9\na,b\n1,2\n", skip_rows=2).frame.columns == ["a", "b"]
+    assert read("a:b\n1:2\n", separator=":").frame.rows() == [(1, 2)]
+    assert read("a,b\n1,ő\n".encode("cp1250"), encoding="cp1250").frame[0, 1] == "ő"
+    assert read("a,b\n1.50,1\n2,2\n", kinds={"A": "category"}).frame["a"].to_list() == ["1.50", "2"]
+    assert read("a,b\n007,1\n010,2\n", kinds={"a": "number"}).frame["a"].to_list() == [7, 10]
+    marked = read("a;b\n-200,0;gone\n1,5;x\n-200;y\n", missing=("-200", "gone"))
+    assert marked.frame.rows() == [(None, None), (1.5, "x"), (None, "y")]
+
+
+def test_sheets_are_chosen_by_name_or_number():
+    book = workbook([["a", "b"], [1, time(3, 4)], [2, time(5)]], cover=True)
+    assert read(book, sheet="data").frame.rows() == read(book, sheet=2).frame.rows()
+    assert read(book).frame["b"].to_list() == [time(3, 4), time(5)]
+    with pytest.raises(InputError, match='did you mean "Data"'):
+        read(book, sheet="Dta")
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        ("Crème brûlée", "cp1252"),
+        ("Москва и область", "cp1251"),
+        ("東京都の新宿", "cp932"),
+        ("€5 – £4", "cp1252"),
+    ],
+)
+def test_windows_code_pages(word, encoding):
+    assert read(f"n,k\n1,{word}\n2,other\n".encode(encoding)).frame[0, "k"] == word
+
+
+def test_whatever_is_skipped_is_told():
+    text = "Report\n\na,b\n" + "".join(f"{n}.5,{n % 3}\n" for n in range(30)) + ",\noops,1\n7.5\n"
+    frame, schema, notes = read(text)
+    assert schema["a"].kind == "number"
+    assert frame.height == 32
+    for told in ("'Report'", "1 empty row", '"oops" in row 31', "too few cells, first on line 36"):
+        assert told in "\n".join(notes)
+    with pytest.warns(UserWarning, match="Report|empty row|oops|too few"):
+        read_table(stream(text))
+
+
+def test_labels_keep_their_spelling():
+    names = ["a", "b", "c"]
+    frame, schema, _ = read("a,b,c\nTRUE,2.50,1\nfalse,NA,0\n", targets=names, as_text=names)
+    assert frame.rows() == [("TRUE", "2.50", "1"), ("false", None, "0")]
+    assert [column.kind for column in schema.columns] == ["boolean", "number", "number"]
+    assert Table(frame).numbers(schema["b"])[0] == 2.5
+
+
+def test_prediction_matches_names_and_keeps_every_row():
+    schema = read("Größe,code,when\n1.5,007,13/4/2026\n2,010,1/1/2026\n").schema
+    text = "id;WHEN ;code;GRO\u0308SSE\n01;3/4/2026;120;\n;;;\n03;;007;\n;;;\n"
+    assert predicted(text, schema, ["id"]).rows() == [
+        ("01", datetime(2026, 4, 3), "120", None),
+        (None, None, None, None),
+        ("03", None, "007", None),
+    ]
+    with pytest.raises(InputError, match='columns "code", "when" are not in the table'):
+        predicted("Größe,other\n1,2\n", schema)
+
+
+def test_a_target_that_the_schema_lacks_is_guessed():
+    schema = read("x,y\n1,a\n2,b\n").schema.select(["x"])
+    assert read("y,x\n1.50,1\n", schema, ["y"], ["y"]).schema["y"].kind == "number"
+
+
+def test_headerless_prediction_with_or_without_the_target():
+    features = read("9,1,a\n8,2,b\n").schema.select(["2", "3"])
+    assert predicted("7,3,a\n", features).rows() == predicted("3,a\n", features).rows() == [(3, "a")]
+    with pytest.raises(InputError, match="4 columns and no header"):
+        predicted("0,7,3,a\n", features)
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("late", ["NA", " 7 ", "7.0", "oops", '"7"'])
+def test_late_cells_count_as_much_as_early_ones(late):
+    lines = [f'{n % 50},{10000 + n % 9},"line\nbreak {n % 2}"\n' for n in range(300)]
+    text = "n,zip,k\n" + "".join(lines) + f"{late},01234,café\n" + "".join(lines)
+    frame, schema, _ = read(text.encode("cp1252"))
+    usual = [(n % 50, str(10000 + n % 9), f"line\nbreak {n % 2}") for n in range(300)]
+    assert frame.rows() == [*usual, (None if late in ("NA", "oops") else 7, "01234", "café"), *usual]
+    assert predicted(text, schema).equals(frame)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_batches_are_read_as_they_are_needed_and_errors_count_rows_from_the_top():
+    schema = read("a,b\n1,2\n3,4\n").schema
+    pipe = stream("a,b\n" + "1,2\n,\n" * 400 + "x,2\n" + "1,2\n" * 100_000)
+    batches = read_batches(pipe, ReadOptions(), schema)
+    next(batches)
+    assert pipe.tell() < 100_000
+    with pytest.raises(InputError, match='"x" in row 801'):
+        list(batches)
+
+
+def test_prediction_takes_the_code_page_of_training():
+    schema = read("n,k\n1,Brač\n2,Split\n".encode("cp1250"), encoding="cp1250").schema
+    for encoding in ("cp1250", "utf-8", "utf-16"):
+        assert predicted("n,k\n1,Brač\n".encode(encoding), schema)[0, "k"] == "Brač"
