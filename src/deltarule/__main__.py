@@ -1,0 +1,3 @@
+from deltarule.cli import main
+
+main()

@@ -1,0 +1,143 @@
+"""A dense layer: its net inputs, its outputs, the deltas that it passes back, and its gradient.
+
+`rows.count == 1` takes the one-row path: the same sums, in tiles that suit one row.
+"""
+
+from collections.abc import Iterator
+from types import SimpleNamespace as Layer
+from typing import Any
+
+from deltarule.engine.activations import ACTIVATIONS
+from deltarule.engine.functions import chance, scrambled
+from deltarule.engine.layout import Net, Rows
+from deltarule.engine.tiles import BATCH, ONE_ROW, Matrix, Product, Tiles, panels_of, transposed_panels_of
+from deltarule.engine.vectors import Cell, Pointer, Value, cases, now, routine, spread, steps, when, where
+
+
+def region(rows: Any, offset: Value, stride: Value) -> Matrix:
+    return Matrix(rows.work.aligned() + (offset * rows.capacity + rows.first * stride), stride)
+
+
+def inputs_of(layer: Layer, rows: Rows) -> Matrix:
+    return region(rows, layer.source, layer.source_stride)
+
+
+def outputs_of(layer: Layer, rows: Rows) -> Matrix:
+    return region(rows, layer.outputs, layer.stride)
+
+
+def deltas_of(layer: Layer, rows: Rows) -> Matrix:
+    """Holds each unit's slope after the forward pass, and ∂E/∂u after the backward pass."""
+    return region(rows, layer.deltas, layer.stride)
+
+
+def weights_of(layer: Layer, parameters: Any) -> Matrix:
+    return Matrix(parameters + layer.weights, layer.stride)
+
+
+def _net_inputs(net: Net, layer: Layer, rows: Rows, tiles: Tiles, count: Any) -> None:
+    x, w, u = inputs_of(layer, rows), weights_of(layer, net.parameters), outputs_of(layer, rows)
+    Product(
+        left=lambda row, source: x.row(row)[source],
+        right=panels_of(w),
+        start=lambda row, unit: w.row(layer.inputs).load(unit),
+        finish=lambda row, unit, total: u.row(row).store(unit, total),
+    ).run(tiles, count, layer.inputs, layer.columns)
+
+
+@routine
+def weigh(net: Net, layer: Layer, rows: Rows) -> None:
+    """u = Σ w·x + b"""
+    _net_inputs(net, layer, rows, BATCH, rows.count)
+
+
+@routine
+def weigh_one(net: Net, layer: Layer, rows: Rows) -> None:
+    _net_inputs(net, layer, rows, ONE_ROW, 1)
+
+
+def _each_vector(layer: Layer, rows: Rows) -> Iterator[tuple[Value, Value]]:
+    for row in steps(0, rows.count):
+        for unit in steps(0, layer.columns, now.lanes):
+            yield row, row * layer.stride + unit
+
+
+@routine
+def activate(layer: Layer, rows: Rows, keep_slopes: Value) -> None:
+    """o = f(u), in place of u. The slope f′(u) waits where the delta will go."""
+    outputs, slopes = outputs_of(layer, rows).start, deltas_of(layer, rows).start
+    for activation in cases(layer.activation, ACTIVATIONS.values()):
+        for _, at in _each_vector(layer, rows):
+            output, slope = activation(outputs.load(at))
+            outputs.store(at, output)
+            with when(keep_slopes):
+                slopes.store(at, slope)
+
+
+@routine
+def drop_out(layer: Layer, rows: Rows, share: Value, seed: Value) -> None:
+    """Silence a share of the units, and strengthen the rest to keep the mean."""
+    outputs, slopes = outputs_of(layer, rows), deltas_of(layer, rows)
+    for row in steps(0, rows.count):
+        counter = scrambled(seed + (layer.outputs << 40) + rows.position + row)
+        for unit in steps(0, layer.columns, now.lanes):
+            factor = chance(counter + unit, share, 0, 1 / (1 - share))
+            for line in (outputs.row(row), slopes.row(row)):
+                line.store(unit, line.load(unit) * factor)
+
+
+@routine
+def pass_back(net: Net, layer: Layer, below: Layer, rows: Rows, scratch: Pointer) -> None:
+    """δⱼ = f′(uⱼ) · Σₖ wⱼₖ·δₖ for the units j of the layer below."""
+    above, deltas = deltas_of(layer, rows), deltas_of(below, rows)
+    w = weights_of(layer, net.parameters)
+    Product(
+        left=lambda row, k: above.row(row)[k],
+        right=transposed_panels_of(w, layer.inputs, layer.columns, scratch.aligned()),
+        start=lambda row, j: spread(0),
+        finish=lambda row, j, total: deltas.row(row).store(j, deltas.row(row).load(j) * total),
+    ).run(BATCH, rows.count, layer.units, below.columns)
+
+
+@routine
+def pass_back_one(net: Net, layer: Layer, below: Layer, rows: Rows) -> None:
+    above, deltas = deltas_of(layer, rows).start, deltas_of(below, rows).start
+    w = weights_of(layer, net.parameters)
+    for j in steps(0, layer.inputs):
+        total = Cell(spread(0))
+        for k in steps(0, layer.columns, now.lanes):
+            total.value += w.row(j).load(k) * above.load(k)
+        deltas[j] *= total.value.fold()
+    for j in steps(layer.inputs, below.columns):
+        deltas[j] = 0
+
+
+def _sums_into(gradient: Matrix, adding: Value) -> dict[str, Any]:
+    # A product that starts afresh reads its first row over and over, which stays in the cache.
+    old = Matrix(gradient.start, where(adding, gradient.stride, 0))
+    return {
+        "start": lambda row, unit: where(adding, old.row(row).load(unit), spread(0)),
+        "finish": lambda row, unit, total: gradient.row(row).store(unit, total),
+    }
+
+
+@routine
+def weight_gradient(gradients: Pointer, layer: Layer, block: Layer, rows: Rows, adding: Value) -> None:
+    """∂E/∂w = Σ x·δ over the rows, for the block's inputs."""
+    x, out = inputs_of(layer, rows), Matrix(weights_of(layer, gradients).row(block.first), layer.stride)
+    Product(
+        left=lambda source, row: x.row(row)[block.first + source],
+        right=panels_of(deltas_of(layer, rows)),
+        **_sums_into(out, adding),
+    ).run(BATCH, block.last - block.first, rows.count, layer.columns)
+
+
+@routine
+def bias_gradient(gradients: Pointer, layer: Layer, rows: Rows, adding: Value) -> None:
+    """∂E/∂b = Σ δ over the rows."""
+    out = Matrix(weights_of(layer, gradients).row(layer.inputs), layer.stride)
+    Product(
+        left=lambda _, row: Value(now.real(1)),
+        right=panels_of(deltas_of(layer, rows)),
+        **_sums_into(out, adding),
+    ).run(ONE_ROW, 1, rows.count, layer.columns)

@@ -1,0 +1,75 @@
+"""The forward pass, and the kernel that predicts with it."""
+
+from types import SimpleNamespace as Layer
+from typing import Any
+
+from deltarule.engine.activations import ACTIVATION_NAMES, logistic
+from deltarule.engine.compiling import Kernel, Reals, inlined
+from deltarule.engine.dense import activate, drop_out, outputs_of, weigh, weigh_one
+from deltarule.engine.embedding import embed
+from deltarule.engine.inputs import gather, weigh_sparse
+from deltarule.engine.layout import EMBEDDING, Net, Rows, Source
+from deltarule.engine.losses import exponentials
+from deltarule.engine.processor import flush_denormals, restore_mode
+from deltarule.engine.vectors import Pointer, now, routine, spread, steps, when
+
+_SOFTMAX, _BINARY = ACTIVATION_NAMES.index("softmax"), ACTIVATION_NAMES.index("binary")
+
+
+@inlined
+def forward(net: Net, source: Source, rows: Rows, learning: bool, dropout: float, seed: int) -> float:
+    """Leaves each hidden layer's outputs, and the last layer's net inputs, in the workspace.
+
+    When `learning`, the slopes too. The result is NaN if a dense input is not finite.
+    """
+    sparse = source.starts.size > 0
+    poison = 0.0 if sparse else gather(net, net.layers[0], source, rows)
+    for index in range(net.layers.size):
+        layer = net.layers[index]
+        if layer.kind == EMBEDDING:
+            embed(net, layer, rows)
+            continue
+        if sparse and index == 0:
+            weigh_sparse(net, layer, source, rows)
+        elif rows.count == 1:
+            weigh_one(net, layer, rows)
+        else:
+            weigh(net, layer, rows)
+        if index < net.layers.size - 1:
+            activate(layer, rows, learning)
+            if dropout > 0:
+                drop_out(layer, rows, dropout, seed)
+    return poison
+
+
+@routine
+def _write_outputs(out: Pointer, layer: Layer, rows: Any) -> None:
+    outputs, units = outputs_of(layer, rows), layer.units
+    with when(layer.activation.equals(_BINARY)):
+        for row in steps(0, rows.count):
+            u, at = outputs.row(row)[0], 2 * (rows.position + row)
+            out[at], out[at + 1] = logistic(-u)[0], logistic(u)[0]
+    with when(layer.activation.equals(_SOFTMAX)):
+        for row in steps(0, rows.count):
+            line = outputs.row(row)
+            share = spread(1 / exponentials(line, line, units)[1])
+            for unit in steps(0, units, now.lanes):
+                line.store(unit, line.load(unit) * share)
+    with when(layer.activation.differs(_BINARY)):
+        for row in steps(0, rows.count):
+            for unit in steps(0, units):
+                out[(rows.position + row) * units + unit] = outputs.row(row)[unit]
+
+
+@Kernel
+def predict(net: Net, source: Source, out: Reals, work: Reals, capacity: int, start: int, stop: int) -> bool:
+    """Write the outputs for the examples from `start` to `stop`, and tell if their inputs were finite."""
+    mode = flush_denormals()
+    last, poison = net.layers[net.layers.size - 1], 0.0
+    for position in range(start, stop, capacity):
+        rows = Rows(work, capacity, 0, min(capacity, stop - position), source.starts[:0], position)
+        poison += forward(net, source, rows, False, 0.0, 0)
+        activate(last, rows, False)
+        _write_outputs(out, last, rows)
+    restore_mode(mode)
+    return poison == 0

@@ -1,0 +1,82 @@
+"""The records that tell the kernels where everything lies.
+
+A dense layer's parameters are a matrix with a row for each input, then one for the biases. Vectors run along
+the units, and the columns past the last unit stay zero.
+"""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from deltarule.engine.compiling import Bytes, Doubles, Integers, Reals
+from deltarule.engine.vectors import CACHE_LINE, VECTOR_BYTES
+
+
+def _record(whole: str, real: str = "") -> np.dtype:
+    return np.dtype([(name, np.int64) for name in whole.split()] + [(name, float) for name in real.split()])
+
+
+DENSE, EMBEDDING = range(2)
+
+# `columns` is the units rounded up to whole vectors, and `stride` the distance between rows, of the weights,
+# outputs and deltas alike. `weights` is an offset in the parameters. `outputs`, `deltas` and the `source`
+# of the inputs are offsets in the workspace, for each row of its capacity.
+LAYER = _record("kind activation inputs units columns stride weights outputs deltas source source_stride")
+# A share of the gradient that one thread computes and applies: rows of one layer, and their spans.
+BLOCK = _record("layer first last first_span last_span")
+# Parameters that learn alike: at `rate` times the common rate, and with `penalty` times the L2 and decay.
+SPAN = _record("start stop", "rate penalty")
+# An embedding's table: `rows` rows at offset `table`, read at position shift + scale·x of input `column`.
+LOOKUP = _record("column table rows", "shift scale")
+
+
+class Net(NamedTuple):
+    parameters: Reals
+    layers: Annotated[np.ndarray, LAYER]
+    lookups: Annotated[np.ndarray, LOOKUP]
+    # An embedding's first `numbers` inputs each pass through `waves` sines.
+    numbers: int
+    waves: int
+    # A dense input x enters as (x − shift)·scale, in double precision.
+    shift: Doubles
+    scale: Doubles
+
+
+class Source(NamedTuple):
+    """Input rows: the bytes of a C-ordered matrix, or with `starts` the values of a CSR matrix."""
+
+    values: Bytes
+    double: bool
+    starts: Integers
+    columns: Annotated[np.ndarray, np.dtype(np.int32)]
+
+
+class Rows(NamedTuple):
+    """`count` rows of the workspace from `first` on, which hold the examples `order[position:]`.
+
+    An empty `order` stands for 0, 1, 2, …
+    """
+
+    work: Reals
+    capacity: int
+    first: int
+    count: int
+    order: Integers
+    position: int
+
+
+def padded(count: int, dtype: np.dtype) -> int:
+    lanes = VECTOR_BYTES // dtype.itemsize
+    return -(-count // lanes) * lanes
+
+
+def stride_for(count: int, dtype: np.dtype) -> int:
+    """Long rows take an odd number of cache lines, or a column would fall into a few sets of the cache."""
+    line = CACHE_LINE // dtype.itemsize
+    return padded(count, dtype) if count <= 4 * line else (-(-count // line) | 1) * line
+
+
+def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:
+    spare = np.zeros(count + CACHE_LINE, dtype)
+    start = -spare.ctypes.data % CACHE_LINE // dtype.itemsize
+    return spare[start : start + count]

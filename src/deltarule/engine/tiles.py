@@ -1,0 +1,123 @@
+"""Matrix products in register tiles. LLVM's own vectoriser does not find them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from deltarule.engine.vectors import (
+    REGISTERS,
+    Cell,
+    Pointer,
+    Value,
+    at_most,
+    first_lanes,
+    now,
+    repeat,
+    shuffle,
+    spread,
+    steps,
+    where,
+)
+
+# For each width of a tile in vectors, its heights in rows; the largest that fits is used.
+Tiles = dict[int, tuple[int, ...]]
+BATCH: Tiles = {2: (6, 4, 2, 1), 1: (8, 4, 1)}
+if REGISTERS == 32:
+    BATCH = {4: (6, 4, 1), 2: (8, 4, 1), 1: (8, 4, 1)}
+ONE_ROW: Tiles = {8: (1,), 4: (1,), 1: (1,)}
+
+
+class Matrix(NamedTuple):
+    start: Pointer
+    stride: Any
+
+    def row(self, index: Any) -> Pointer:
+        return self.start + index * self.stride
+
+
+class Product(NamedTuple):
+    """out[r, c] = start(r, c) + Σ left(r, d)·right(d, c), summed in the order of d, with vectors along c.
+
+    Every tile sums in that same order, so the bits do not depend on how rows are shared out.
+    """
+
+    left: Callable[[Any, Value], Value]
+    # Takes a panel's first column and width in vectors; gives the function from d to its row in the panel.
+    right: Callable[[Value, int], Callable[[Value], Pointer]]
+    start: Callable[[Value, Value], Value]
+    finish: Callable[[Value, Value, Value], None]
+
+    def run(self, tiles: Tiles, rows: Any, depth: Any, columns: Value) -> None:
+        done_columns = Cell(0)
+        for width, heights in tiles.items():
+            for column in _pieces(done_columns, width * now.lanes, columns):
+                panel = self.right(column, width)
+                done_rows = Cell(0)
+                for height in heights:
+                    for row in _pieces(done_rows, height, rows):
+                        places = [
+                            (row + r, [column + v * now.lanes for v in range(width)]) for r in range(height)
+                        ]
+                        self._tile(places, panel, depth)
+
+    def _tile(
+        self, places: list[tuple[Value, list[Value]]], panel: Callable[..., Pointer], depth: Any
+    ) -> None:
+        sums = [[Cell(self.start(row, column)) for column in columns] for row, columns in places]
+        for d in steps(0, depth):
+            line = panel(d)
+            vectors = [line.load(v * now.lanes) for v in range(len(sums[0]))]
+            for (row, _), cells in zip(places, sums, strict=True):
+                factor = spread(self.left(row, d))
+                for cell, vector in zip(cells, vectors, strict=True):
+                    cell.value += factor * vector
+        for (row, columns), cells in zip(places, sums, strict=True):
+            for column, cell in zip(columns, cells, strict=True):
+                self.finish(row, column, cell.value)
+
+
+def _pieces(done: Cell, size: int, total: Any) -> Iterator[Value]:
+    def fits() -> Value:
+        left = total - done.value
+        # Two tiles of 4 rows keep the multipliers busy; 6 and 2 do not.
+        return (left >= size) & left.differs(8) if size == 6 else left >= size
+
+    for _ in repeat(fits):
+        yield done.value
+        done.value += size
+
+
+def panels_of(matrix: Matrix) -> Callable[[Value, int], Callable[[Value], Pointer]]:
+    """A product's right side, read where it lies."""
+    return lambda column, width: lambda d: matrix.row(d) + column
+
+
+def transposed_panels_of(
+    matrix: Matrix, rows: Value, columns: Value, scratch: Pointer
+) -> Callable[[Value, int], Callable[[Value], Pointer]]:
+    """A product's right side that is the transpose of `matrix`, built in `scratch` one panel at a time."""
+
+    def panel(first: Value, width: int) -> Callable[[Value], Pointer]:
+        out = Matrix(scratch, width * now.lanes)
+        for offset in steps(0, out.stride, now.lanes):
+            top = first + offset
+            sources = [matrix.row(at_most(top + lane, rows - 1)) for lane in range(now.lanes)]
+            for column in steps(0, columns, now.lanes):
+                block = _transposed([source.load(column) for source in sources])
+                for lane, vector in enumerate(block):
+                    out.row(column + lane).store(offset, where(first_lanes(rows - top), vector, 0))
+        return out.row
+
+    return panel
+
+
+def _transposed(vectors: list[Value]) -> list[Value]:
+    """Swap the off-diagonal quarters of ever smaller squares."""
+    count = size = len(vectors)
+    while size := size // 2:
+        low = [lane if not lane & size else count + lane - size for lane in range(count)]
+        high = [lane + size if not lane & size else count + lane for lane in range(count)]
+        vectors = [
+            shuffle(vectors[index & ~size], vectors[index | size], high if index & size else low)
+            for index in range(count)
+        ]
+    return vectors

@@ -1,0 +1,1 @@
+"""The scikit-learn faces: parameters in, a Model out."""

@@ -1,0 +1,212 @@
+"""Passes of backpropagation over a set of examples: the buffers, the plan of a step, and the threads."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deltarule.engine import layout, learning
+from deltarule.engine.losses import LOSS_NAMES
+from deltarule.engine.optimisers import OPTIMISERS
+from deltarule.engine.processor import BOARD_SIZE
+from deltarule.engine.threads import thread_count, with_help
+from deltarule.engine.vectors import CACHE_LINE, VECTOR_BYTES
+from deltarule.limits import check_memory
+from deltarule.perceptron import LONGEST_CALL, WORTH_A_THREAD, Perceptron
+
+_OPTIMISER_NUMBERS = {name: number for number, name in enumerate(OPTIMISERS)}
+_EVERY_ROW = np.dtype(np.float32)
+
+
+class Data(NamedTuple):
+    """X is an array or a sparse matrix. `targets` has a row of outputs, or for softmax a class number."""
+
+    X: Any
+    targets: np.ndarray
+    weights: np.ndarray | None = None
+
+
+class Loss(NamedTuple):
+    name: str
+    shape: float = 0.0  # Huber's width or the quantile's level
+
+
+class Step(NamedTuple):
+    """The settings of an update. `decay` is the share of each weight that it removes."""
+
+    optimiser: str = "adam"
+    rate: float = 0.001
+    momentum: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    l2: float = 0.0
+    decay: float = 0.0
+    dropout: float = 0.0
+
+
+class Pace(NamedTuple):
+    """A matrix's factors on the common rate, and on L2 and decay."""
+
+    rate: float = 1.0
+    penalty: float = 1.0
+
+
+@dataclass(frozen=True)
+class Batching:
+    size: int
+    n_jobs: int | None = None
+    # By the name of the matrix. The default is the common rate, and no penalty on biases.
+    paces: Mapping[str, Pace] = field(default_factory=dict)
+    # For a network that has one core to itself. Unlike n_jobs, this changes the order of some sums.
+    alone: bool = False
+    # Keep the whole batch in the workspace, for `Trainer.layer_values`.
+    whole: bool = False
+
+
+class Trainer:
+    """Trains one perceptron in batches of one size. It holds the optimiser's memory."""
+
+    def __init__(self, perceptron: Perceptron, loss: Loss, batching: Batching, sparse: bool = False) -> None:
+        self.perceptron, self.loss, self.batching = perceptron, loss, batching
+        dtype, size = perceptron.dtype, perceptron.parameters.size
+        self._cost_per_step = 3 * batching.size * perceptron.cost_per_row + 4 * size * dtype.itemsize
+        shares = not batching.alone and self._cost_per_step > 400_000
+        self._threads = thread_count(batching.n_jobs) if shares else 1
+        self._plan = plan = _plan(perceptron, batching, self._threads, shares, sparse)
+        work = plan.chunk * plan.shards * perceptron.work_per_row + 2 * CACHE_LINE
+        needed = ((5 + plan.shards) * size + work) * dtype.itemsize
+        check_memory(needed, "training this network", "use fewer or smaller layers")
+        self.moments = layout.aligned_zeros(2 * size, dtype)
+        self.steps_taken = 0
+        penalties = np.zeros(plan.blocks.size * learning.PENALTY_SPACING)
+        gradients = layout.aligned_zeros(plan.shards * size, dtype)
+        self._memory = learning.Memory(self.moments, gradients, layout.aligned_zeros(work, dtype), penalties)
+        panel = int(perceptron.layers["columns"].max()) * 4 * VECTOR_BYTES // dtype.itemsize + CACHE_LINE
+        self._scratch = [np.empty(panel, dtype) for _ in range(self._threads)]
+        self._rows_per_call = batching.size * max(1, LONGEST_CALL // self._cost_per_step)
+
+    def examples(self, data: Data, rows: np.ndarray | None = None) -> learning.Examples:
+        """The data, or some of its rows, as the engine reads it. Large arrays are shared, not copied."""
+        dtype, count = self.perceptron.dtype, data.X.shape[0]
+        width = 1 if self.loss.name == "softmax_cross_entropy" else self.perceptron.architecture.sizes[-1]
+        targets = np.ascontiguousarray(data.targets, dtype).reshape(count * width)
+        weights = np.empty(0, dtype)
+        if data.weights is not None:
+            weights = np.ascontiguousarray(data.weights, dtype).reshape(count)
+        order = np.arange(count) if rows is None else np.array(rows, np.int64)
+        return learning.Examples(
+            self.perceptron.source(data.X), targets, weights, order, np.zeros(order.size, dtype)
+        )
+
+    def epoch(
+        self, examples: learning.Examples, step: Step | Callable[[float], Step], seed: int = 0
+    ) -> float:
+        """One pass in the order of `examples.order`; gives the mean loss, with the L2 term.
+
+        `step` may be a function of the share of the pass that is done. `seed` decides the dropout.
+        """
+        count = examples.order.size
+        self._memory.penalties.fill(0)
+        for start in range(0, count, self._rows_per_call):
+            stop = min(count, start + self._rows_per_call)
+            now = step((start + stop) / (2 * count)) if callable(step) else step
+            self._run(examples, self._rule(_OPTIMISER_NUMBERS[now.optimiser], now, seed), start, stop)
+            self.steps_taken += -((start - stop) // self.batching.size)
+        return float(examples.losses.sum(dtype=np.float64) + self._memory.penalties.sum()) / count
+
+    def measure(self, examples: learning.Examples) -> float:
+        """The weighted mean loss, with nothing changed."""
+        unweighted = examples._replace(weights=examples.weights[:0])
+        rule, count = self._rule(learning.MEASURE_ONLY, Step(), 0), examples.order.size
+        for start in range(0, count, self._rows_per_call):
+            self._run(unweighted, rule, start, min(count, start + self._rows_per_call))
+        weights = examples.weights[examples.order] if examples.weights.size else None
+        return float(np.average(examples.losses.astype(np.float64), weights=weights))
+
+    def gradient(self, examples: learning.Examples, l2: float = 0.0) -> tuple[float, np.ndarray]:
+        """The loss and its gradient for one batch. This overwrites the optimiser's memory."""
+        loss = self.epoch(examples, Step("keep_gradient", l2=l2))
+        return loss, self.moments[: self.perceptron.parameters.size]
+
+    def layer_values(self, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """After a `whole` batch of `count` rows: each layer's inputs and its ∂E/∂u, as views."""
+
+        def region(offset: int, stride: int, columns: int) -> np.ndarray:
+            start = offset * self._plan.chunk
+            return self._memory.work[start : start + count * stride].reshape(count, stride)[:, :columns]
+
+        return [
+            (
+                region(layer["source"], layer["source_stride"], layer["inputs"]),
+                region(layer["deltas"], layer["stride"], layer["units"]),
+            )
+            for layer in self.perceptron.layers
+        ]
+
+    def _rule(self, optimiser: int, step: Step, seed: int) -> learning.Rule:
+        loss = LOSS_NAMES.index(self.loss.name)
+        return learning.Rule(loss, self.loss.shape, optimiser, *step[1:], seed, self.steps_taken)
+
+    def _run(self, examples: learning.Examples, rule: learning.Rule, start: int, stop: int) -> None:
+        kernel = learning.learn[self.perceptron.dtype]
+        shared = self.perceptron.net, examples, rule, self._plan, self._memory, start, stop
+        board = np.zeros(BOARD_SIZE, np.int64)
+        if self._threads == 1 or (stop - start) * self._cost_per_step < WORTH_A_THREAD * self.batching.size:
+            kernel(*shared, board, self._scratch[0], 0)
+        else:
+            # When thread 0 returns every task is done, and a late helper finds nothing to touch.
+            with_help(
+                lambda thread: kernel(*shared, board, self._scratch[thread], thread), self._threads, False
+            )
+
+
+def shuffle(order: np.ndarray, seed: int) -> None:
+    """Fill a flat int64 array with 0, 1, 2, … in the random order that `seed` stands for."""
+    learning.shuffle[_EVERY_ROW](order, seed)
+
+
+def _plan(
+    perceptron: Perceptron, batching: Batching, threads: int, shares: bool, sparse: bool
+) -> learning.Plan:
+    """Only `row_tasks`, which changes no sum, depends on the threads."""
+    batch, size = batching.size, perceptron.parameters.size
+    shards = 1
+    while shares and not batching.whole and shards < 16:
+        rows = batch // (2 * shards)
+        if rows < (16 if shards == 1 else 64) or size > rows * perceptron.work_per_row // 2:
+            break
+        shards *= 2
+    rows = -(-batch // shards)
+    longest = batch if batching.whole else 256 if shards == 1 else 128
+    chunk = -(-rows // -(-rows // longest))
+    row_tasks = threads * -(-chunk // (threads * 128))
+    return learning.Plan(batch, chunk, shards, row_tasks, *_blocks(perceptron, batching.paces, sparse))
+
+
+def _blocks(perceptron: Perceptron, paces: Mapping[str, Pace], sparse: bool) -> tuple[np.ndarray, np.ndarray]:
+    blocks: list[tuple[int, ...]] = []
+    spans: list[tuple[float, ...]] = []
+
+    def add(layer: int, first: int, last: int, parts: list[tuple[str, int, int]]) -> None:
+        blocks.append((layer, first, last, len(spans), len(spans) + len(parts)))
+        for name, start, stop in parts:
+            spans.append((start, stop, *paces.get(name, Pace(penalty=name.startswith("weights")))))
+
+    places, embedding = perceptron.places, perceptron.architecture.embedding
+    if embedding:
+        add(0, 0, 0, [(name, *places[name][:2]) for name in embedding.shapes()])
+    for index in range(len(perceptron.architecture.activations)):
+        weights, biases = f"weights.{index}", f"biases.{index}"
+        start, _, inputs, _, stride = places[weights]
+        # Each block of a sparse layer scans all the batch's entries, so it has few.
+        height = max(48, inputs // 8) if sparse and index == 0 else max(48, 4096 // stride)
+        count = -(-inputs // height)
+        edges = [6 * (inputs * part // count // 6) for part in range(count)] + [inputs]
+        for first, last in pairwise(edges):
+            parts = [(weights, start + first * stride, start + last * stride)]
+            if last == inputs:
+                parts.append((biases, *places[biases][:2]))
+            add(index + bool(embedding), first, last, parts)
+    return np.array(blocks, layout.BLOCK), np.array(spans, layout.SPAN)

@@ -1,0 +1,1 @@
+"""Text, LaTeX, pages and plots of what the library computed."""
