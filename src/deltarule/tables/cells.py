@@ -60,7 +60,7 @@ _NAMED_MONTH = [
 
 
 def is_missing(text: str) -> bool:
-    return text.strip(BLANK) in MISSING
+    return text.strip(PADDING) in MISSING
 
 
 def is_value(text: str) -> bool:

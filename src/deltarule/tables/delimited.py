@@ -17,7 +17,7 @@ from deltarule.tables.vectors import plainly_typed
 
 
 def read_delimited(blocks: Iterator[bytes], job: Job) -> Iterator[pl.DataFrame]:
-    """A frame for each block, in which plain numbers are typed and all else is text."""
+    """A frame for each block, in which plain numbers and dates are typed and all else is text."""
     lines = list(io.StringIO(next(blocks, b"").decode(), newline=""))
     skipped = job.options.skip_rows or 0
     job.separator = job.options.separator or find_separator(lines[skipped : skipped + SAMPLE_ROWS])
@@ -51,10 +51,10 @@ class _Parser:
         kinds = (
             {column.name: column.kind for column in job.schema.columns} if job.schema else job.options.kinds
         )
-        words = [name for name, kind in kinds.items() if kind != "number"]
-        self.numeric = set(names) - set(locate([*job.as_text, *words], names).values())
+        words = [name for name, kind in kinds.items() if kind not in ("number", "date")]
+        self.plain = set(names) - set(locate([*job.as_text, *words], names).values())
         if job.schema and job.options.decimal is job.decimal is None:
-            self.numeric -= set(locate([c.name for c in job.schema.used if c.decimal == ","], names).values())
+            self.plain -= set(locate([c.name for c in job.schema.used if c.decimal == ","], names).values())
 
     def parse(self, block: bytes) -> pl.DataFrame:
         frame = self._typed(block)
@@ -126,8 +126,8 @@ class _Parser:
     def _learn_types(self, text: pl.DataFrame) -> pl.DataFrame:
         columns = []
         for column in text:
-            typed = plainly_typed(column, self.decimal) if column.name in self.numeric else column
-            if not typed.dtype.is_numeric() or (typed.dtype.is_integer() and _may_be_codes(column)):
+            typed = plainly_typed(column, self.decimal) if column.name in self.plain else column
+            if typed.dtype.is_integer() and _may_be_codes(column):
                 typed = column
             elif typed.null_count() > column.null_count():
                 self.markers.update(column.filter(typed.is_null()).drop_nulls().unique())

@@ -12,6 +12,7 @@ import polars as pl
 
 from deltarule import limits
 from deltarule.errors import InputError
+from deltarule.tables import records
 from deltarule.tables.delimited import read_delimited
 from deltarule.tables.options import Job
 from deltarule.tables.schema import distinct_names
@@ -54,9 +55,8 @@ def _check_fits(size: int, job: Job) -> None:
 
 def _text(text: Iterator[bytes], job: Job, whole: bool) -> Iterator[pl.DataFrame]:
     first = next(text, b"")
-    if start := re.match(rb'\s*(\[\s*)?\{\s*["}]', first):
-        read = pl.read_json if start[1] else pl.read_ndjson
-        yield _tidy_names(read(io.BytesIO(b"".join(chain([first], text))), infer_schema_length=None))
+    if records.START.match(first):
+        yield records.read_records(b"".join(chain([first], text)).decode(), job)
         return
     for frame in read_delimited(chain([first], text), job):
         # The size of a pipe or a gzipped file is unknown, so room is checked as it comes.
@@ -71,9 +71,6 @@ def _parquet(stream: io.BufferedReader, job: Job, whole: bool) -> Iterator[pl.Da
     _check_fits(8 * width * height * whole, job)
     step = max(1, height if whole else _CELLS_IN_BATCH // max(1, width))
     for start in range(0, height, step):
-        yield _tidy_names(scan.slice(start, step).collect())
-
-
-def _tidy_names(frame: pl.DataFrame) -> pl.DataFrame:
-    frame.columns = distinct_names(frame.columns)
-    return frame
+        frame = scan.slice(start, step).collect()
+        frame.columns = distinct_names(frame.columns)
+        yield frame

@@ -9,13 +9,14 @@ import numpy as np
 from deltarule.errors import InputError
 from deltarule.tables import cells, vectors
 from deltarule.tables.schema import Column, Kind, Schema, fold, require
-from deltarule.tables.table import Table, marker_values
+from deltarule.tables.table import Table, unmarked
 from deltarule.tables.vectors import Text
 
 _STRAY_SHARE = 0.05  # of the cells of a number or date column
 _DISTINCT_SHARE = 0.9  # above it, text names its rows instead of grouping them
 _FEWEST_FOR_ID = 20  # in fewer rows, all-distinct values prove nothing
 _SAMPLE = 5_000
+_KIND_OF_ARRAY: dict[str, Kind] = {"M": "date", "b": "boolean"}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|key)$|^id[\W_]|^unnamed\b)|[a-z](Id|ID)$")
 _COUNTER_NAME = re.compile(r"(?i)(row|record|serial|sr|s)?[\W_]*(number|num|nr|no|#|index|idx|row)\.?")
 _TIME_NAME = re.compile(r"(?i)year|month|week|day|hour|time|age|period|step|^[tx]$")
@@ -72,11 +73,10 @@ def _guess(table: Table, column: Column, style: Style, target: bool) -> Column:
     vector = table.vector(column.name)
     array = vectors.as_array(vector, column.decimal)
     if array is not None:
-        column = replace(column, kind="date" if array.dtype.kind == "M" else column.kind)
-        column = replace(column, kind="boolean" if array.dtype.kind == "b" else column.kind)
-        if column.missing and column.kind == "number":
-            array = np.where(np.isin(array, marker_values(column)), np.nan, array)
-        reason = _useless_values(array, column, table.named)
+        column = replace(column, kind=_KIND_OF_ARRAY.get(array.dtype.kind, "number"))
+        reason = _useless_values(
+            unmarked(array, column) if column.kind == "number" else array, column, table.named
+        )
     else:
         text = table.categories(column)
         if vectors.is_categorical(vector):

@@ -16,7 +16,7 @@ Row = list[str]
 
 SAMPLE_ROWS = 200
 UNNAMED = "unnamed "
-_CELLS_JUDGED = 5_000
+_CELLS_JUDGED = 1_000
 
 
 class Layout(NamedTuple):
@@ -41,7 +41,8 @@ def find_layout(rows: list[Row], job: Job) -> Layout:
         title = " ".join(filter(None, rows[above[0]]))[:40]
         job.notes.append(f"skipped {counted(len(above), 'row')} above the table, starting {title!r}")
     start = top + job.header
-    if job.header and start < len(rows) - 1 and _holds_units(rows[start], typed, job):
+    job.units_row = job.header and _holds_units(rows[start : start + 50], typed, job)
+    if job.units_row:
         job.notes.append(f"skipped a row of units below the header: {' '.join(rows[start]).strip()[:40]!r}")
         start += 1
     data = [row for row in rows[start:] if any(row)]
@@ -119,7 +120,7 @@ def _below_titles(rows: list[Row], candidates: list[int], typed: list[int], job:
         narrow = count <= usual / 2 and not (usual == 2 and row[1:2] != [""] and len(row) == 2)
         remark = count < usual and row[0].startswith(("#", "sep="))
         words, values = _words_and_values(below, typed, job)
-        fuller = len(set(below) - {""}) > len(set(row) - {""}) and not _holds_units(below, typed, job, True)
+        fuller = len(set(below) - {""}) > len(set(row) - {""}) and not _in_brackets(below)
         set_apart = following > at + 1 and (words > values or (count < usual and not typed))
         if not (narrow or remark or set_apart or (fuller and words > values)):
             return at
@@ -153,11 +154,26 @@ def _counts_up(row: Row, typed: list[int]) -> bool:
     return by_position or (1900 < numbers[0] < 2100 and all(b - a == 1 for a, b in pairwise(numbers)))
 
 
-def _holds_units(row: Row, typed: list[int], job: Job, plainly: bool = False) -> bool:
-    """Whether the row has words, and no value, where the rows below it have values."""
-    words, values = _words_and_values(row, typed, job)
-    bracketed = all(re.fullmatch(r"[(\[].*[)\]]|", cell) for cell in row)
-    return not values and words > 0 and (bracketed or (words > 1 and not plainly))
+def _holds_units(rows: list[Row], typed: list[int], job: Job) -> bool:
+    """Whether the first row has words of its own, and no value, where the rows below it have values."""
+    if len(rows) < 2:
+        return False
+    row, (words, values) = rows[0], _words_and_values(rows[0], typed, job)
+    if values or not words:
+        return False
+    if job.schema or _in_brackets(row):  # at prediction, a row must not be dropped on a guess
+        return _in_brackets(row) or bool(job.schema and job.schema.units_row)
+    repeated = any(
+        row[at] and row[at : at + 1] == other[at : at + 1]
+        for other in rows[1:]
+        for at in typed
+        if at < len(row)
+    )
+    return not repeated and (words > 1 or 1 == sum(map(bool, row)) < len(row))
+
+
+def _in_brackets(row: Row) -> bool:
+    return all(re.fullmatch(r"[(\[].*[)\]]|", cell) for cell in row)
 
 
 def _names(header: Row, data: list[Row], width: int, job: Job) -> list[str]:

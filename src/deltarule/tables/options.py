@@ -54,6 +54,7 @@ class Job:
     decimal: str | None = None  # the mark that the file's first rows show
     separator: str | None = None
     code_page: str = ""
+    units_row: bool = False
     notes: list[str] = field(default_factory=list)
 
 

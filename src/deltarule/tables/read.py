@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from deltarule.errors import InputError
-from deltarule.tables import cells, vectors
+from deltarule.tables import cells
+from deltarule.tables.convert import typed_frame
 from deltarule.tables.formats import raw_frames
 from deltarule.tables.guess import Style, guess_schema
 from deltarule.tables.layout import UNNAMED
 from deltarule.tables.options import Job, ReadOptions, counted
-from deltarule.tables.schema import Column, Schema, locate, require
+from deltarule.tables.schema import Schema, locate, require
 from deltarule.tables.source import Source, name_of
 from deltarule.tables.table import Table
 
@@ -63,7 +64,7 @@ def read_with_schema(
         frame = _without_footer(frame, job)
         schema = guess_schema(Table(frame), options.kinds, targets, _style(job))
         frame, schema = _without_margins(
-            frame, replace(schema, header=job.header, code_page=job.code_page), job
+            frame, replace(schema, header=job.header, code_page=job.code_page, units_row=job.units_row), job
         )
     else:
         frame, schema = _matched(frame, schema, job)
@@ -72,7 +73,7 @@ def read_with_schema(
         guessed = guess_schema(Table(extra), None, extra.columns, _style(job))
         schema = replace(schema, columns=schema.columns + guessed.columns)
     job.notes.extend(_remarks(Table(frame), schema))
-    return Reading(_typed(frame, schema, job), schema, job.notes)
+    return Reading(typed_frame(frame, schema, job), schema, job.notes)
 
 
 def read_batches(
@@ -83,7 +84,7 @@ def read_batches(
     for raw in _frames(source, job, whole=False):
         frame, adapted = _matched(raw, schema, job)
         wanted = {*(column.name for column in schema.used), *require(job.as_text, frame.columns).values()}
-        yield _typed(frame[[name for name in frame.columns if name in wanted]], adapted, job, first_row)
+        yield typed_frame(frame[[name for name in frame.columns if name in wanted]], adapted, job, first_row)
         first_row += frame.height
 
 
@@ -122,14 +123,15 @@ def _empty_rows(frame: pl.DataFrame) -> np.ndarray:
 
 
 def _joined(frames: list[pl.DataFrame], job: Job) -> pl.DataFrame:
-    """One frame, in which a column that is text in any part is text throughout."""
-    text = {column.name for frame in frames for column in frame if column.dtype == pl.String}
+    """One frame, in which a column whose parts differ in kind is text throughout."""
     mark = job.options.decimal or job.decimal or "."
-    for at, frame in enumerate(frames):
-        if numeric := [name for name in text if frame[name].dtype != pl.String]:
-            frames[at] = frame.with_columns(
-                frame[name].cast(pl.String).str.replace(r"\.", mark) for name in numeric
-            )
+    for name in frames[0].columns if len(frames) > 1 else ():
+        types = {frame[name].dtype for frame in frames}
+        if len(types) > 1 and not all(dtype.is_numeric() for dtype in types):
+            text = pl.col(name).cast(pl.String).str.replace(".", mark, literal=True)
+            frames = [
+                frame if frame[name].dtype == pl.String else frame.with_columns(text) for frame in frames
+            ]
     return pl.concat(frames, how="vertical_relaxed", rechunk=False)
 
 
@@ -150,7 +152,9 @@ def _without_footer(frame: pl.DataFrame, job: Job) -> pl.DataFrame:
 
 def _without_margins(frame: pl.DataFrame, schema: Schema, job: Job) -> tuple[pl.DataFrame, Schema]:
     """Leave out columns that have neither a name nor a value. Without a header, only those at the end."""
-    columns = [c for c in schema.columns if not (c.reason == "empty" and c.name.startswith(UNNAMED))]
+    columns = [
+        c for c in schema.columns if not (c.name.startswith(UNNAMED) and _empty_rows(frame[[c.name]]).all())
+    ]
     while not job.header and len(columns) > 1 and columns[-1].reason == "empty":
         columns.pop()
     if len(columns) < frame.width:
@@ -201,40 +205,3 @@ def _remarks(table: Table, schema: Schema) -> Iterator[str]:
                     f"column {column.name!r} is read as categories because of cells such as {cells_shown}; "
                     "if they stand for missing values, name them with --missing"
                 )
-
-
-def _typed(frame: pl.DataFrame, schema: Schema, job: Job, first_row: int = 1) -> pl.DataFrame:
-    table, as_text = Table(frame, first_row), set(require(job.as_text, frame.columns).values())
-    known = {column.name: column for column in schema.columns}
-    columns = []
-    for raw in frame:
-        column = known.get(raw.name) or Column(raw.name, "unused", missing=job.options.missing)
-        if raw.name in as_text or column.kind == "category":
-            columns.append(_text(raw, table, column))
-        elif column.kind == "unused":
-            plain = vectors.plainly_typed(raw, column.decimal) if raw.dtype == pl.String else raw
-            columns.append(_text(raw, table, column) if plain.dtype == pl.String else plain)
-        else:
-            columns.append(_values(raw, table, column))
-    return pl.DataFrame(columns)
-
-
-def _text(raw: pl.Series, table: Table, column: Column) -> pl.Series:
-    if raw.dtype == pl.String or raw.dtype.is_integer():
-        text = raw.cast(pl.String).str.strip_chars(cells.PADDING)
-        absent = text.str.strip_chars(cells.BLANK).is_in([*cells.MISSING, *column.missing])
-        return text.set(absent, None) if absent.any() else text
-    codes, spellings = table.categories(column)
-    return pl.Series(raw.name, [None, *spellings], pl.String).gather(codes + 1)
-
-
-def _values(raw: pl.Series, table: Table, column: Column) -> pl.Series:
-    if column.kind == "number" and raw.dtype.is_numeric() and not column.missing:
-        numbers = raw.cast(pl.Float64)
-        if np.isfinite(float(numbers.sum())):
-            return numbers
-    values = pl.Series(raw.name, table.numbers(column), nan_to_null=True)
-    if column.kind != "date":
-        return values.cast(pl.Boolean) if column.kind == "boolean" else values
-    moments = (values * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
-    return moments.dt.time() if column.time_only else moments

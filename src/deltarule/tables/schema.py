@@ -85,6 +85,7 @@ class Schema:
     header: bool = True  # False if the columns were known by position alone
     width: int = 0  # how many columns the table had, targets included; `select` keeps it
     code_page: str = ""  # of a training file that was not Unicode; a short file does not show its own
+    units_row: bool = False  # whether a row of units stood below the header
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
@@ -109,14 +110,14 @@ class Schema:
             asdict(column) | {"missing": list(column.missing), "strays": list(column.strays)}
             for column in self.columns
         ]
-        return {"columns": columns, "header": self.header, "width": self.width, "code_page": self.code_page}
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {"columns": columns}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Schema":
         """The inverse of `to_json`. Nonsense raises ValueError, KeyError or TypeError."""
         columns, *rest = values = [data[field.name] for field in fields(cls)]
-        if list(map(type, values)) != [list, bool, int, str]:
-            raise TypeError("a schema is a list of columns, a header flag, a width and a code page")
+        if list(map(type, values)) != [list, bool, int, str, bool]:
+            raise TypeError("a field of the schema has the wrong type")
         schema = cls(tuple(map(_column_from_json, columns)), *rest)
         if len(schema.names) < len(schema.columns):
             raise ValueError("the schema names a column twice")

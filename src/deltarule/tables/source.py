@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,7 +23,19 @@ _LONGEST_CELL = 1 << 20
 # Each in order of preference, for text that is equally plausible in several.
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _LATIN = ["utf_8", "cp1252", "cp1250"]
-_OTHER_SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "cp950"]
+_ANY_SCRIPT = [
+    "utf_8",
+    "cp1252",
+    "cp1251",
+    "cp1250",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+    "gb18030",
+    "cp932",
+    "cp949",
+]
+_WIDE_START = re.compile(rb"\xff\xfe|\xfe\xff|.?\0.?\0", re.DOTALL)
 _LONE_RETURN = re.compile(rb"\r(?!\n|\Z)")
 
 
@@ -106,34 +119,46 @@ def _last_row_end(block: bytes) -> int:
 
 def _as_utf8(stream: io.BufferedReader, job: Job) -> Iterator[bytes]:
     encoding, decoder, size = job.options.encoding, None, FIRST_BLOCK
-    while chunk := stream.read(size):
+    while chunk := _read_lines(stream, size):
         size = BLOCK
-        if encoding is None and (not chunk.isascii() or b"\0" in chunk[:2]):
-            chunk += b"" if b"\0" in chunk[:200] else stream.readline(_LONGEST_CELL)
+        if encoding is None and (not chunk.isascii() or _WIDE_START.match(chunk)):
             encoding = _encoding_of(chunk, job)
-        if encoding and codecs.lookup(encoding).name != "utf-8":
-            job.code_page = "" if codecs.lookup(encoding).name.startswith("utf") else encoding
-            decoder = decoder or codecs.getincrementaldecoder(encoding)()
+        if encoding and (codec := codecs.lookup(encoding)).name != "utf-8":
+            job.code_page = "" if codec.name.startswith("utf") else codec.name
+            decoder = decoder or codec.incrementaldecoder()
             chunk = decoder.decode(chunk, final=not stream.peek(1)).encode()
         yield chunk
+
+
+def _read_lines(stream: io.BufferedReader, size: int) -> bytes:
+    """About `size` bytes, up to a line end. A file is measured first, which saves copying them."""
+    if not stream.seekable():
+        return stream.read(size) + stream.readline(_LONGEST_CELL)
+    start = stream.tell()
+    stream.seek(start + size)
+    size += len(stream.readline(_LONGEST_CELL))
+    stream.seek(start)
+    return stream.read(size)
 
 
 def _encoding_of(chunk: bytes, job: Job) -> str:
     from charset_normalizer import from_bytes
 
-    candidates = _WIDE
-    if b"\0" not in chunk[:200]:  # only the lines that are not ASCII tell anything
-        chunk = b"\n".join([line for line in chunk.splitlines() if not line.isascii()][:500])
-        candidates = _LATIN + (_OTHER_SCRIPTS if re.search(rb"[\x80-\xff]{3}", chunk) else [])
-    matches = from_bytes(chunk, cp_isolation=candidates, threshold=9, preemptive_behaviour=False)
+    if _WIDE_START.match(chunk):
+        sample, candidates = chunk[: len(chunk) // 4 * 4], _WIDE
+    else:  # only the lines that are not ASCII tell anything, and other scripts come in whole words
+        sample = b"\n".join(islice((line for line in chunk.splitlines() if not line.isascii()), 500))
+        candidates = _ANY_SCRIPT if re.search(rb"[\xa1-\xff]{3}|([\x81-\x9f].){3}", sample) else _LATIN
+    matches = from_bytes(sample, cp_isolation=candidates, threshold=9, preemptive_behaviour=False)
     chaos = {name: match.chaos for match in matches for name in match.could_be_from_charset}
     if not chaos:
         raise InputError(f"{job.name} is not a table of text; if it is, name its encoding with --encoding")
     if "utf_8" in chaos:
         return "utf_8"
-    if candidates is not _WIDE and job.schema and job.schema.code_page:
-        return job.schema.code_page
-    encoding = next(name for name in candidates if chaos.get(name, 99) <= min(chaos.values()) + 0.1)
+    # Signs such as £ count as chaos, so Western text has to look much worse to be passed over.
+    bearable = min(chaos.values()) + (0.4 if candidates is _LATIN else 0.05)
+    encoding = next(name for name in candidates if name in chaos and chaos[name] <= bearable)
     if candidates is not _WIDE:
+        encoding = (job.schema and job.schema.code_page) or encoding
         job.notes.append(f"read the text as {encoding}; if letters look wrong, give --encoding")
     return encoding

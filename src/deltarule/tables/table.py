@@ -96,8 +96,7 @@ class Table:
             values = (array.astype("datetime64[us]", copy=False) - np.datetime64(0, "us")) / _SECOND
         else:
             values = array.astype(np.float64, copy=False)
-        if column.missing and column.kind == "number":
-            values = np.where(np.isin(values, marker_values(column)), np.nan, values)
+        values = unmarked(values, column)
         if (infinite := np.isinf(values)).any():
             raise InputError(
                 f'column "{column.name}" has infinite values: {self.show(column, infinite)}; '
@@ -147,11 +146,12 @@ def check_width(columns: int) -> None:
         raise InputError(f"the table has {columns:,} columns and the limit is {limits.MAX_COLUMNS:,}")
 
 
-def marker_values(column: Column) -> list[float]:
-    """The user's missing markers as numbers, so that -200 also stands for -200.0."""
-    return [
-        cells.number(marker, cells.shown_decimal([marker]) or column.decimal) for marker in column.missing
-    ]
+def unmarked(values: np.ndarray, column: Column) -> np.ndarray:
+    """NaN for values equal to one of the user's missing markers, so that -200 also stands for -200.0."""
+    if not column.missing:
+        return values
+    column = replace(column, decimal=cells.shown_decimal(column.missing) or column.decimal)
+    return np.where(np.isin(values, cells.parse(column.missing, column)), np.nan, values)
 
 
 def _suits(array: np.ndarray, column: Column) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from deltarule.tables.cells import CODE, MISSING, PADDING, is_missing
+from deltarule.tables.cells import CODE, MISSING, PADDING
 
 if TYPE_CHECKING:
     import polars as pl
@@ -90,7 +90,7 @@ def plainly_typed(text: "pl.Series", decimal: str) -> "pl.Series":
         return text
     if first[4:5] == first[7:8] == "-":
         clock = f"{first[10]}%H:%M:%S%.f" if first[10:11] in ("T", " ") else ""
-        typed = text.str.to_datetime("%Y-%m-%d" + clock, time_unit="us", strict=False, cache=not clock)
+        typed = text.str.strptime(pl.Datetime("us") if clock else pl.Date, "%Y-%m-%d" + clock, strict=False)
     elif decimal == "," and text.str.contains(".", literal=True).any():
         return text
     else:
@@ -112,7 +112,7 @@ def as_text(vector: Vector, missing: tuple[str, ...] = ()) -> Text:
     codes, values = _factorise(vector)
     index: dict[str, int] = {}
     recode = [
-        -1 if is_missing(text) or text in missing else index.setdefault(text, len(index))
+        -1 if text in MISSING or text in missing else index.setdefault(text, len(index))
         for text in map(spell, values)
     ]
     return Text(np.array([*recode, -1], np.intp)[codes], list(index))
