@@ -50,6 +50,12 @@ def small_blocks(monkeypatch):
         ("a,a,a_2\n1,2,3\n4,5,6\n", {"a": [1, 4], "a_3": [2, 5], "a_2": [3, 6]}),
         (",a\n0,5\n1,7\n", {"unnamed 1": [0, 1], "a": [5, 7]}),
         ('"a","b"\n"r",1,2\n"s",3,4\n', {"unnamed 1": ["r", "s"], "a": [1, 3], "b": [2, 4]}),
+        ("x y\n1 200\n2 100\n", {"x": [1, 2], "y": [200, 100]}),
+        ("a,b\n1,2\n?,NA\n", {"a": [1, None], "b": [2, None]}),
+        ("*,^a$\nu,1\nv,2\n", {"*_": ["u", "v"], "^a$_": [1, 2]}),
+        ("0,1,2,y\n5,2,3,1\n2,4,5,0\n", {"0": [5, 2], "1": [2, 4], "2": [3, 5], "y": [1, 0]}),
+        ("w,k\n$,\n1,u\n3,v\n", {"w": [1, 3], "k": ["u", "v"]}),
+        ('{"a": NaN, "b": "u"}\n{"a": 2}\n', {"a": [None, 2], "b": ["u", None]}),
         ("a,b\n1,2,\n3,4,\n", {"a": [1, 3], "b": [2, 4]}),
         (
             "k,2001,2002,2003\nu,1,5,2\nv,2,6,1\n",
@@ -85,6 +91,7 @@ def test_layouts_and_spellings(text, columns):
         (gzip.compress(b"a,b\n" + b"1,2\n" * 99)[:-9], "cut short"),
         (b"PAR1 and no more", "damaged"),
         (b"PK\3\4 and no more", "not a workbook"),
+        (bytes(range(256)) * 9, "is not CSV"),
         (b"%PDF-1.7", "is not CSV"),
         ('{"a": 1}\n{"a": ', "damaged"),
         (",".join(["1"] * 20_001), "limit is 20,000"),
@@ -206,3 +213,17 @@ def test_prediction_takes_the_code_page_of_training():
     schema = read("n,k\n1,Brač\n2,Split\n".encode("cp1250"), encoding="cp1250").schema
     for encoding in ("cp1250", "utf-8", "utf-16"):
         assert predicted("n,k\n1,Brač\n".encode(encoding), schema)[0, "k"] == "Brač"
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_prediction_drops_no_row_that_has_text():
+    schema = read("a,b\n1,2\n3,4\n").schema
+    assert predicted("a,b\nNA,NA\n", schema).rows() == [(None, None)]
+    assert predicted("a,b\n" + "1,NA\n" * 200 + "NA,NA\n", schema).height == 201
+    with pytest.raises(InputError, match='"kg" in row 1'):
+        predicted("a,b\nkg,cm\n1,2\n", schema)
+
+
+def test_long_text_columns_are_tidied_wherever_the_untidy_cell_lies():
+    frame = read("a,b,c\n" + "u,u,yes\nv,v,no\n" * 60_000 + "u ,NA,maybe\n").frame
+    assert frame.row(-1) == ("u", None, "maybe")

@@ -63,10 +63,18 @@ def is_missing(text: str) -> bool:
     return text.strip(PADDING) in MISSING
 
 
+def is_number(text: str) -> bool:
+    bare = text.replace(unit_of(text), "")
+    return not (isnan(number(bare)) and isnan(number(bare, ",")))
+
+
+def is_date(text: str) -> bool:
+    return not (isnan(moment(text, True)) and isnan(moment(text, False)) and isnan(clock(text)))
+
+
 def is_value(text: str) -> bool:
     """Whether the text is a number, a date or a time, in any spelling."""
-    readings = (number(text), number(text, ","), moment(text, True), moment(text, False), clock(text))
-    return not all(map(isnan, readings))
+    return is_number(text) or is_date(text)
 
 
 def number(text: str, decimal: str = ".", unit: str = "") -> float:

@@ -24,11 +24,24 @@ def typed_frame(frame: pl.DataFrame, schema: Schema, job: Job, first_row: int = 
         else:
             columns.append(_values(raw, table, column))
         if columns[-1].dtype == pl.String:
-            markers[len(columns) - 1] = [*cells.MISSING, *column.missing]
-    # By position, since Polars takes some names for patterns; in one query, which uses every core.
-    stripped = {at: pl.nth(at).str.strip_chars() for at in markers}
-    tidy = (pl.when(~text.is_in(markers[at])).then(text) for at, text in stripped.items())
-    return pl.DataFrame(columns).with_columns(tidy)
+            markers[raw.name] = [*cells.MISSING, *column.missing]
+    return _tidied(pl.DataFrame(columns), markers)
+
+
+def _tidied(frame: pl.DataFrame, markers: dict[str, list[str]]) -> pl.DataFrame:
+    """The text columns named in `markers`, without outer spaces and with null for their markers."""
+    if frame.height > 100_000 and markers:  # most long columns are tidy, and to look costs less than to strip
+        untidy = frame.select(_looks_untidy(pl.col(name), markers[name]) for name in markers)
+        markers = {name: markers[name] for name in markers if untidy[0, name]}
+    stripped = {name: pl.col(name).str.strip_chars() for name in markers}
+    return frame.with_columns(
+        pl.when(~text.is_in(markers[name])).then(text) for name, text in stripped.items()
+    )
+
+
+def _looks_untidy(text: pl.Expr, markers: list[str]) -> pl.Expr:
+    anywhere = text.is_in(markers) | text.str.starts_with(" ") | text.str.ends_with(" ")
+    return anywhere.any() | (text.head(1000).str.strip_chars() != text.head(1000)).any()
 
 
 def _text(raw: pl.Series, table: Table, column: Column) -> pl.Series:
@@ -39,16 +52,19 @@ def _text(raw: pl.Series, table: Table, column: Column) -> pl.Series:
 
 
 def _values(raw: pl.Series, table: Table, column: Column) -> pl.Series:
-    if column.kind == "number" and raw.dtype.is_numeric() and not column.missing:
-        numbers = raw.cast(pl.Float64)
-        if isfinite(numbers.sum()):
-            return numbers
-    if (
-        column.kind == "date"
-        and raw.dtype in (pl.Date, pl.Datetime)
-        and not (column.time_only or column.missing)
-    ):
-        return raw.cast(pl.Datetime("us"))
+    if not column.missing:  # what is already of its kind need not pass through NumPy
+        if column.kind == "boolean" and raw.dtype == pl.String:
+            raw = vectors.plainly_boolean(raw)
+        if column.kind == "boolean" and raw.dtype == pl.Boolean:
+            return raw
+        if column.kind == "date" and raw.dtype in (pl.Date, pl.Datetime) and not column.time_only:
+            return raw.cast(pl.Datetime("us"))
+        if (
+            column.kind == "number"
+            and raw.dtype.is_numeric()
+            and isfinite((raw := raw.cast(pl.Float64)).sum())
+        ):
+            return raw
     values = pl.Series(raw.name, table.numbers(column), nan_to_null=True)
     if column.kind != "date":
         return values.cast(pl.Boolean) if column.kind == "boolean" else values

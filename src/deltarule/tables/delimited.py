@@ -58,10 +58,19 @@ class _Parser:
 
     def parse(self, block: bytes) -> pl.DataFrame:
         frame = self._typed(block)
-        if frame is None:
-            frame = self._by_polars(block, dict.fromkeys(self.names, pl.String()))
-            frame = self._learn_types(self._by_python(block) if frame is None else frame)
+        if frame is None or self._hides_rows(frame):
+            text = self._by_polars(block, dict.fromkeys(self.names, pl.String()))
+            if text is None:
+                text = self._by_python(block)
+                self.line += block.count(b"\n") - text.height  # blank lines, and breaks inside cells
+            typed = self._learn_types(text)
+            frame = text if self._hides_rows(typed) else typed
+        self.line += frame.height
         return frame
+
+    def _hides_rows(self, typed: pl.DataFrame) -> bool:
+        """Whether a row of markers such as NA may have become all null, and so pass for an empty row."""
+        return bool(self.markers) and typed.select(pl.all_horizontal(pl.all().is_null()).any()).item()
 
     def _typed(self, block: bytes) -> pl.DataFrame | None:
         # With decimal commas Polars would take the thousands point of 1.234 for a decimal one.
@@ -88,7 +97,6 @@ class _Parser:
                 block.count(self.separator.encode()) != frame.height * (frame.width - 1)
             )
             if not short:
-                self.line += frame.height
                 return frame
         return None
 
@@ -107,7 +115,6 @@ class _Parser:
                     continue
                 row = self._fitted(row, line)
             rows.append(row)
-        self.line += len(lines)
         frame = pl.DataFrame(rows, dict.fromkeys(self.names, pl.String), orient="row")
         return frame.select(pl.all().replace("", None))
 

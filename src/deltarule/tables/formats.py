@@ -20,6 +20,7 @@ from deltarule.tables.source import Source, blocks, opened
 from deltarule.tables.table import check_width
 
 _CELLS_IN_BATCH = 2_000_000
+_NO_TABLE = "is not CSV, gzipped CSV, Parquet, JSON Lines or a workbook"
 _OTHER_FORMATS = re.compile(
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|%PDF-|\x89PNG|\xff\xd8\xff|ARROW1|SQLite f|\x93NUMPY"
 )
@@ -38,7 +39,7 @@ def raw_frames(source: Source, job: Job, whole: bool) -> Iterator[pl.DataFrame]:
 
                 yield read_workbook(stream.read(), job)
             elif _OTHER_FORMATS.match(start):
-                raise InputError(f"{job.name} is not CSV, gzipped CSV, Parquet, JSON Lines or a workbook")
+                raise InputError(f"{job.name} {_NO_TABLE}")
             else:
                 _check_fits(2 * size * whole, job)
                 yield from _text(blocks(stream, job), job, whole)
@@ -55,6 +56,8 @@ def _check_fits(size: int, job: Job) -> None:
 
 def _text(text: Iterator[bytes], job: Job, whole: bool) -> Iterator[pl.DataFrame]:
     first = next(text, b"")
+    if len(re.findall(rb"[\1-\x08\x0e-\x19]", first[:2000])) > 20:
+        raise InputError(f"{job.name} {_NO_TABLE}")
     if records.START.match(first):
         yield records.read_records(b"".join(chain([first], text)).decode(), job)
         return

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -62,8 +63,8 @@ def _as_asked(table: Table, column: Column, style: Style) -> Column:
         column.kind in ("number", "date")
         and vectors.as_array(table.vector(column.name), column.decimal) is None
     ):
-        text = table.categories(column)
-        return (_as_number if column.kind == "number" else _as_date)(text, column, style)
+        reading = _as_number if column.kind == "number" else _as_date
+        return reading(table.categories(column).spellings, column, style)
     return column
 
 
@@ -109,22 +110,22 @@ def _read_as(text: Text, column: Column, style: Style, target: bool) -> Column:
         both = len({cells.BOOLEANS[word] for word in folded}) == 2
         if both and (len(folded) == 2 or folded.isdisjoint("tf")):
             return replace(column, kind="boolean")
-    present = np.array([spelling not in cells.MISSING_VALUE for spelling in text.spellings], bool)
-    counts = text.counts()
-    if sum(any(map(str.isdigit, spelling)) for spelling in text.spellings) * 3 < max(present.sum(), 1):
+    sample = text.spellings[:: len(text.spellings) // 500 + 1]
+    numbers, dates = sum(map(cells.is_number, sample)), sum(map(cells.is_date, sample))
+    if numbers == dates == 0 or (numbers > dates and _are_codes(text.spellings)):
         return category
-    for reading in (_as_number, _as_date):
-        candidate = reading(text, column, style)
-        read = ~np.isnan(cells.parse(text.spellings, candidate))
-        stray = present & ~read
-        if candidate.kind == "number" and _are_codes(text.spellings):
-            return category
-        few_cells = counts[stray].sum() <= max(_STRAY_SHARE * counts.sum(), min(2, counts[read].sum() / 2))
-        few_words = stray.sum() <= 5 and read.sum() >= 10 + 2 * stray.sum()
-        rare_class = target and read.sum() <= 20 and (counts[stray] > 1).any()
-        if read.any() and (few_cells or few_words) and not rare_class:
-            return replace(candidate, strays=tuple(sorted(text.spellings[i] for i in np.flatnonzero(stray))))
-    return category
+    candidate = (_as_number if numbers > dates else _as_date)(text.spellings, column, style)
+    read = ~np.isnan(cells.parse(text.spellings, candidate))
+    stray = ~read & np.array([spelling not in cells.MISSING_VALUE for spelling in text.spellings])
+    if dates > 0.9 * len(sample) and not candidate.time_only:
+        _check_one_order(candidate, compress(text.spellings, stray))
+    counts = text.counts()
+    few_cells = counts[stray].sum() <= max(_STRAY_SHARE * counts.sum(), min(2, counts[read].sum() / 2))
+    few_words = stray.sum() <= 5 and read.sum() >= 10 + 2 * stray.sum()
+    rare_class = target and read.sum() <= 20 and (counts[stray] > 1).any()
+    if rare_class or not (few_cells or few_words):
+        return category
+    return replace(candidate, strays=tuple(sorted(compress(text.spellings, stray))))
 
 
 def _are_codes(spellings: list[str]) -> bool:
@@ -132,11 +133,11 @@ def _are_codes(spellings: list[str]) -> bool:
     return any(map(re.compile(cells.CODE).match, spellings)) and not cells.shown_decimal(spellings)
 
 
-def _as_number(text: Text, column: Column, style: Style) -> Column:
-    units = [cells.unit_of(spelling) for spelling in text.spellings[:20]]
+def _as_number(spellings: list[str], column: Column, style: Style) -> Column:
+    units = [cells.unit_of(spelling) for spelling in spellings[:20]]
     unit = max(units, key=units.count, default="")
-    decimal = style.decimal or cells.shown_decimal(text.spellings) or style.likely_decimal
-    if decimal is None and (unclear := [s for s in text.spellings if "," in s and cells.number(s) > 0]):
+    decimal = style.decimal or cells.shown_decimal(spellings) or style.likely_decimal
+    if decimal is None and (unclear := [text for text in spellings if "," in text and cells.is_number(text)]):
         raise InputError(
             f'column "{column.name}" has numbers such as "{unclear[0]}", where the comma may mark decimals '
             'or thousands; say which with --decimal "," or --decimal "."'
@@ -144,22 +145,22 @@ def _as_number(text: Text, column: Column, style: Style) -> Column:
     return replace(column, kind="number", decimal=decimal or ".", unit=unit)
 
 
-def _as_date(text: Text, column: Column, style: Style) -> Column:
-    day_first = cells.shown_day_first(text.spellings) if style.day_first is None else style.day_first
+def _as_date(spellings: list[str], column: Column, style: Style) -> Column:
+    day_first = cells.shown_day_first(spellings) if style.day_first is None else style.day_first
     dates = replace(column, kind="date", day_first=day_first)
     times = replace(column, kind="date", time_only=True)
-    best = min(dates, times, key=lambda way: np.isnan(cells.parse(text.spellings[:1000], way)).sum())
-    # Dates that fit only the other order are no stray words: to drop them would hide a wrong reading.
-    if best is dates and day_first is not None:
-        read = [~np.isnan(cells.parse(text.spellings, replace(dates, day_first=d))) for d in (False, True)]
-        other = np.flatnonzero(read[not day_first] & ~read[day_first])
-        if len(other) and (read[0] | read[1]).mean() > 0.9:
+    return min(dates, times, key=lambda way: np.isnan(cells.parse(spellings[:1000], way)).sum())
+
+
+def _check_one_order(column: Column, unread: Iterable[str]) -> None:
+    """Dates that fit only the other order are no stray words: to drop them would hide a wrong reading."""
+    for text in unread:
+        if not np.isnan(cells.moment(text, not column.day_first)):
             raise InputError(
-                f'column "{column.name}" is read with the {"day" if day_first else "month"} first, but has '
-                f'the date "{text.spellings[other[0]]}"; write all its dates in one order, and check any '
-                "--day-first or --month-first"
+                f'column "{column.name}" is read with the {"day" if column.day_first else "month"} first, '
+                f'but has the date "{text}"; write all its dates in one order, and check any --day-first '
+                "or --month-first"
             )
-    return best
 
 
 def _with_date_order(table: Table, columns: list[Column]) -> Iterable[Column]:

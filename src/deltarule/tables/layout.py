@@ -63,12 +63,7 @@ def _is_word(cell: str, job: Job) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return cells.is_value(cell.replace(cells.unit_of(cell), "")) or cell.lower() in (
-        "true",
-        "false",
-        "yes",
-        "no",
-    )
+    return cells.is_value(cell) or cell.lower() in ("true", "false", "yes", "no")
 
 
 def _typed_columns(body: list[Row], job: Job) -> list[int]:
@@ -145,13 +140,14 @@ def _is_header(row: Row, below: list[Row], typed: list[int], job: Job) -> bool:
 
 
 def _counts_up(row: Row, typed: list[int]) -> bool:
-    """Whether the row names its columns 0, 1, 2... or by years."""
-    found = [row[at] for at in typed if at < len(row)]
+    """Whether the row names its columns of numbers 0, 1, 2... or by years."""
+    found = [row[at] for at in typed if at < len(row) and not row[at][:1].isalpha()]
     if len(found) < 3 or not all(cell.isdecimal() and len(cell) < 6 for cell in found):
         return False
-    numbers = list(map(int, found))
-    by_position = numbers == typed and len(numbers) > 3
-    return by_position or (1900 < numbers[0] < 2100 and all(b - a == 1 for a, b in pairwise(numbers)))
+    first, steps = int(found[0]), {int(b) - int(a) for a, b in pairwise(found)}
+    return steps == {1} and (
+        1900 < first < 2100 or len(found) < len(typed) or (first == 0 and len(found) > 3)
+    )
 
 
 def _holds_units(rows: list[Row], typed: list[int], job: Job) -> bool:
@@ -183,7 +179,7 @@ def _names(header: Row, data: list[Row], width: int, job: Job) -> list[str]:
     given = [name or f"{UNNAMED}{at}" for at, name in enumerate(header + [""] * (width - len(header)), 1)]
     names = distinct_names(given)
     if renamed := [new for old, new in zip(given, names, strict=True) if old != new]:
-        job.notes.append(f"renamed columns with repeated names to {', '.join(map(repr, renamed[:10]))}")
+        job.notes.append(f"renamed columns whose names clash to {', '.join(map(repr, renamed[:10]))}")
     return names
 
 

@@ -59,9 +59,8 @@ def read_with_schema(
     """
     targets = tuple(targets)
     job = Job(name_of(source), options, schema, tuple(as_text))
-    frame = _joined(list(_frames(source, job, whole=True)), job)
+    frame = _without_footer(_joined(list(_frames(source, job, whole=True)), job), job)
     if schema is None:
-        frame = _without_footer(frame, job)
         schema = guess_schema(Table(frame), options.kinds, targets, _style(job))
         frame, schema = _without_margins(
             frame, replace(schema, header=job.header, code_page=job.code_page, units_row=job.units_row), job
@@ -72,7 +71,7 @@ def read_with_schema(
         extra = frame[[name for name in dict.fromkeys(named) if name not in schema.names]]
         guessed = guess_schema(Table(extra), None, extra.columns, _style(job))
         schema = replace(schema, columns=schema.columns + guessed.columns)
-    job.notes.extend(_remarks(Table(frame), schema))
+    job.notes.extend(_remarks(Table(frame), schema, job))
     return Reading(typed_frame(frame, schema, job), schema, job.notes)
 
 
@@ -138,9 +137,9 @@ def _joined(frames: list[pl.DataFrame], job: Job) -> pl.DataFrame:
 def _without_footer(frame: pl.DataFrame, job: Job) -> pl.DataFrame:
     """Leave out a row of totals or a remark below the table."""
     while frame.height > 2 and job.has_margins:
-        name, cell = next(
-            (name, cell) for name, cell in frame.row(-1, named=True).items() if cell is not None
-        )
+        last = frame.row(-1, named=True)
+        name = next((name for name in last if last[name] is not None), frame.columns[0])
+        cell = last[name]
         if not (
             isinstance(cell, str) and _FOOTER.fullmatch(cell.strip()) and (frame[name] == cell).sum() == 1
         ):
@@ -188,20 +187,20 @@ def _matched(frame: pl.DataFrame, schema: Schema, job: Job) -> tuple[pl.DataFram
     return renamed, replace(schema, columns=tuple(columns))
 
 
-def _remarks(table: Table, schema: Schema) -> Iterator[str]:
+def _remarks(table: Table, schema: Schema, job: Job) -> Iterator[str]:
     """The cells that were words among numbers or dates, whichever way that was settled."""
-    for column in schema.used:
-        if column.strays:
+    for column in schema.columns:
+        if column.strays and column.kind != "unused":
             codes, spellings = table.categories(column)
             if (stray := np.append(np.isin(spellings, column.strays), False)[codes]).any():
                 yield f"in column {column.name!r} these cells count as missing: {table.show(column, stray)}"
-        elif column.kind == "category":
+        elif job.schema is None and (column.kind == "category" or column.reason == "ID"):
             head = table.slice(0, 1000)
             codes, spellings = head.categories(column)
             word = np.array([not cells.is_value(spelling) for spelling in spellings[:100]], bool)
             if 0 < word.sum() < len(word) / 2:
                 cells_shown = head.show(column, np.isin(codes, np.flatnonzero(word)))
                 yield (
-                    f"column {column.name!r} is read as categories because of cells such as {cells_shown}; "
+                    f"column {column.name!r} is read as text because of cells such as {cells_shown}; "
                     "if they stand for missing values, name them with --missing"
                 )

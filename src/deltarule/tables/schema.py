@@ -45,6 +45,8 @@ def require(wanted: Iterable[str], names: Iterable[str]) -> dict[str, str]:
 def distinct_names(names: Iterable[str]) -> list[str]:
     """A blank name becomes the column's number, and a second "x" becomes "x_2"."""
     given = [name.strip() or str(number) for number, name in enumerate(names, 1)]
+    # Polars would take such a name for a pattern.
+    given = [f"{name}_" if name == "*" or name[0] + name[-1] == "^$" else name for name in given]
     taken, copies, result = set(given), dict.fromkeys(given, 0), []
     for name in given:
         copies[name] += 1

@@ -35,11 +35,8 @@ def find_separator(lines: list[str]) -> str:
     delimiter = max(_DELIMITERS, key=agreement.__getitem__)
     spaces = max(SPACE, GAP, key=agreement.__getitem__)
     body = [re.sub('".*?"', "", line).strip("\r\n ") for line in lines[len(lines) // 2 :]]
-    lone_values = len(lines) > 1 and all(
-        cells.is_value(s) or cells.is_missing(s) for s in map(str.strip, lines[1:])
-    )
-    if lone_values and not any(mark in lines[0] for mark in _DELIMITERS) and any(map(cells.is_value, body)):
-        return ONE_COLUMN  # such as 1,5 or 3 May 2020, under a name
+    if _is_one_column(lines, body[-1], agreement[SPACE]):
+        return ONE_COLUMN
     if agreement[delimiter]:
         aligned = delimiter == "\t" and all(re.search(r"[\d.?]  +[-\d?]", line) for line in body)
         only_decimals = not any(re.search(r"[;|\t]|(?<!\d),|,(?!\d)", line) for line in body)
@@ -47,6 +44,14 @@ def find_separator(lines: list[str]) -> str:
         return spaces if better or (aligned and agreement[spaces] >= agreement[delimiter]) else delimiter
     numeric = any(map(cells.is_value, lines[-1].split())) and len(lines[0].split()) > 1
     return spaces if agreement[spaces] >= (0.6 if numeric else 1) else ONE_COLUMN
+
+
+def _is_one_column(lines: list[str], last: str, spaced: float) -> bool:
+    """Whether each line below a name is one value, however it might be split: 1,5 or 3 May 2020."""
+    below = [line.strip() for line in lines[1:]]
+    if any(mark in lines[0] for mark in _DELIMITERS) or (spaced == 1 and not cells.is_date(last)):
+        return False
+    return any(map(cells.is_value, below)) and all(cells.is_value(s) or cells.is_missing(s) for s in below)
 
 
 def _agreement(lines: list[str], separator: str) -> float:

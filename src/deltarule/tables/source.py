@@ -18,7 +18,7 @@ from deltarule.tables.options import Job
 Source = FilePath | IO[bytes]
 
 FIRST_BLOCK = 1 << 20
-BLOCK = 16 << 20
+BLOCK = 8 << 20
 _LONGEST_CELL = 1 << 20
 # Each in order of preference, for text that is equally plausible in several.
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]

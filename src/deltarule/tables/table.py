@@ -85,17 +85,14 @@ class Table:
         return vectors.as_text(self.vector(column.name), column.missing)
 
     def numbers(self, column: Column) -> np.ndarray:
-        """Numbers, booleans as 0 and 1, or dates as seconds since 1970, in float64 with NaN for missing.
-
-        The result may be the table's own memory, so it must not be written to.
-        """
+        """Numbers, booleans as 0 and 1, or dates as seconds since 1970: new float64, NaN if missing."""
         array = vectors.as_array(self.vector(column.name), column.decimal)
         if array is None or not _suits(array, column):
             values = self._parsed(column)
         elif column.kind == "date":
             values = (array.astype("datetime64[us]", copy=False) - np.datetime64(0, "us")) / _SECOND
         else:
-            values = array.astype(np.float64, copy=False)
+            values = array.astype(np.float64)
         values = unmarked(values, column)
         if (infinite := np.isinf(values)).any():
             raise InputError(
@@ -157,7 +154,7 @@ def unmarked(values: np.ndarray, column: Column) -> np.ndarray:
 def _suits(array: np.ndarray, column: Column) -> bool:
     if column.kind == "date":
         return array.dtype.kind == "M" and not column.time_only
-    return array.dtype.kind == "b" or (column.kind != "boolean" and array.dtype.kind != "M")
+    return array.dtype.kind in ("b" if column.kind == "boolean" else "biuf")
 
 
 def _expectation(column: Column) -> str:
@@ -182,7 +179,7 @@ def _open(data: Any) -> tuple[list[Any], int, Callable[[int], Vector]]:
     if vectors.library(data) == "polars" and hasattr(data, "collect"):
         data = data.collect()
     if vectors.library(data) == "polars" and hasattr(data, "columns"):
-        return data.columns, data.height, data.to_series
+        return data.columns, data.height, lambda at: data.to_series(at).alias("")
     if hasattr(data, "columns"):
         import narwhals
 

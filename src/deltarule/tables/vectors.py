@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from deltarule.tables.cells import CODE, MISSING, PADDING
+from deltarule.tables.cells import BOOLEANS, CODE, MISSING, PADDING
 
 if TYPE_CHECKING:
     import polars as pl
@@ -71,6 +71,10 @@ def _polars_array(series: "pl.Series", decimal: str) -> np.ndarray | None:
 
     if series.dtype == pl.String:
         series = plainly_typed(series, decimal)
+    if series.dtype == pl.String:
+        series = plainly_boolean(series)
+    if series.dtype == pl.Boolean:
+        return None if series.has_nulls() else series.to_numpy()
     if series.dtype in (pl.Decimal, pl.Int128):
         series = series.cast(pl.Float64)
     if series.dtype.is_numeric() or series.dtype in (pl.Date, pl.Datetime, pl.Duration):
@@ -105,6 +109,15 @@ def plainly_typed(text: "pl.Series", decimal: str) -> "pl.Series":
         unread = text.filter(typed.is_null()).drop_nulls()
         return typed if unread.is_in(MISSING).all() else text
     return typed
+
+
+def plainly_boolean(text: "pl.Series") -> "pl.Series":
+    """Text as booleans if it holds one word for false and one for true, else unchanged."""
+    words = {BOOLEANS.get(word.lower()): word for word in text.head(100) if word}
+    if words.keys() != {0, 1}:
+        return text
+    true = text == words[1]
+    return true if (true | (text == words[0])).all() else text
 
 
 def as_text(vector: Vector, missing: tuple[str, ...] = ()) -> Text:
