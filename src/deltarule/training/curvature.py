@@ -1,0 +1,75 @@
+"""The Gauss-Newton matrix JᵀJ, which stands in for the loss's second derivatives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import get_blas_funcs
+
+from deltarule.perceptron import Perceptron
+from deltarule.training.derivatives import Probe
+from deltarule.training.trainer import Data, Loss
+
+_ROWS_AT_A_TIME = 256
+_SMALLEST_ERROR = 0.01  # below it, the kink of an absolute error counts as rounded
+
+
+class Curvature:
+    """J is built a few rows at a time and never held whole. Its columns are in the order of `Objective`."""
+
+    def __init__(self, perceptron: Perceptron, loss: Loss, data: Data) -> None:
+        self._perceptron, self._loss, self._data = perceptron, loss, data
+        self._probe = Probe(perceptron, _ROWS_AT_A_TIME, sparse=False)
+
+    def matrix(self, rows: np.ndarray, dtype: type) -> np.ndarray:
+        """The lower triangle of the weighted mean over `rows`."""
+        size, data = self._perceptron.architecture.weight_count, self._data
+        matrix = np.zeros((size, size), dtype, order="F")
+        add_square = get_blas_funcs("syrk", [matrix])
+        weights = np.ones(rows.size) if data.weights is None else data.weights[rows]
+        roots = np.sqrt(weights / weights.sum())[:, None]
+        for start in range(0, rows.size, _ROWS_AT_A_TIME):
+            part = slice(start, start + _ROWS_AT_A_TIME)
+            X = data.X[rows[part]]
+            X = X if isinstance(X, np.ndarray) else X.toarray()
+            for seeds in self._seeds(X, data.targets[rows[part]]):
+                jacobian = self._transposed_jacobian(X, seeds * roots[part], dtype)
+                add_square(1, jacobian.T, 1, matrix, trans=True, lower=True, overwrite_c=True)
+        return matrix
+
+    def _transposed_jacobian(self, X: np.ndarray, seeds: np.ndarray, dtype: type) -> np.ndarray:
+        """∂u/∂w = x·δ for each weight and row."""
+        jacobian, start = np.empty((self._perceptron.architecture.weight_count, len(X)), dtype), 0
+        for layer in self._probe.layers(X, seeds):
+            inputs, deltas = (np.ascontiguousarray(part.T, dtype) for part in layer)
+            biases = start + len(inputs) * len(deltas)
+            np.multiply(
+                inputs[:, None], deltas, out=jacobian[start:biases].reshape(len(inputs), *deltas.shape)
+            )
+            start = biases + len(deltas)
+            jacobian[biases:start] = deltas
+        return jacobian
+
+    def _seeds(self, X: np.ndarray, targets: np.ndarray) -> Iterator[np.ndarray]:
+        """For each row, the columns of a square root of ∂²E/∂u² at the output units."""
+        own = np.eye(self._perceptron.architecture.sizes[-1])
+        if self._loss.name == "squared_error":
+            yield from own[:, None]
+            return
+        outputs = self._perceptron.predict(X, 1)[:, -len(own) :]
+        for unit, chosen in enumerate(own):
+            output = outputs[:, [unit]]
+            if self._loss.name == "softmax_cross_entropy":
+                yield np.sqrt(output) * (chosen - outputs)
+            else:
+                yield np.sqrt(self._bend(output, targets.reshape(len(X), -1)[:, [unit]])) * chosen
+
+    def _bend(self, output: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """A loss with straight arms takes the bend of the parabola that touches it (reweighted squares)."""
+        name, width = self._loss
+        if name == "binary_cross_entropy":
+            return output * (1 - output)
+        if name == "poisson":
+            return output
+        if name == "huber":
+            return width / np.maximum(abs(output - target), width)
+        return (0.5 if name == "quantile" else 1) / np.maximum(abs(output - target), _SMALLEST_ERROR)
