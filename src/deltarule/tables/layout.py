@@ -165,7 +165,7 @@ def _holds_units(rows: list[Row], typed: list[int], job: Job) -> bool:
         for at in typed
         if at < len(row)
     )
-    return not repeated and (words > 1 or 1 == sum(map(bool, row)) < len(row))
+    return not repeated and len(row) > 1 and (words > 1 or sum(_is_word(cell, job) for cell in row) == 1)
 
 
 def _in_brackets(row: Row) -> bool:
