@@ -1,0 +1,1 @@
+"""The perceptron of the textbooks, which learns one pattern at a time and shows its working."""

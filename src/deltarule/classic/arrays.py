@@ -1,0 +1,69 @@
+"""Users' numbers as checked arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deltarule.errors import InputError
+
+
+def finite(name: str, given: Any) -> np.ndarray:
+    try:
+        array = np.array(given, order="C")
+        if array.dtype.kind in "cmM":
+            raise TypeError
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be real numbers, in rows of equal length") from None
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite numbers, but one is missing, NaN or infinite")
+    return array
+
+
+def rows_of(name: str, given: Any, width: int) -> np.ndarray:
+    """A flat list is a column if rows hold one number, and else a single row."""
+    array = finite(name, given)
+    rows = array.reshape(-1, 1) if array.ndim < 2 and width == 1 else np.atleast_2d(array)
+    if rows.ndim != 2 or rows.shape[1] != width:
+        raise InputError(f"the network needs {name} in rows of {width}, not of the shape {array.shape}")
+    return rows
+
+
+def patterns(X: Any, T: Any, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    X, T = rows_of("inputs", X, sizes[0]), rows_of("targets", T, sizes[-1])
+    if len(X) != len(T) or not len(X):
+        raise InputError(f"there are {len(X):,} rows of inputs and {len(T):,} of targets; give one for each")
+    return X, T
+
+
+def matrices(weights: Any) -> list[np.ndarray]:
+    """weights[layer][unit][input]"""
+    layers = [finite("weights", layer) for layer in weights] if np.iterable(weights) else []
+    if not layers or any(layer.ndim != 2 for layer in layers):
+        raise InputError(
+            "weights must be a list of layers, each a list of units, each a list of that unit's weights, "
+            "as in [[[0.1, 0.2], [0.3, 0.4]], [[0.5, 0.6]]]"
+        )
+    for number, (below, layer) in enumerate(zip(layers, layers[1:], strict=False), 2):
+        if layer.shape[1] != len(below):
+            raise InputError(
+                f"each unit of layer {number} needs {len(below)} weights, one for each unit before it, "
+                f"but has {layer.shape[1]}"
+            )
+    return layers
+
+
+def by_unit(name: str, given: Any, sizes: Sequence[int]) -> list[np.ndarray]:
+    """One number for the network, or for each layer one number or one for each unit."""
+    counts = sizes[1:]
+    layers = list(given) if np.iterable(given) and not isinstance(given, str) else [given] * len(counts)
+    arrays = [finite(name, layer) for layer in layers]
+    if len(arrays) != len(counts) or any(
+        a.shape not in ((), (n,)) for a, n in zip(arrays, counts, strict=True)
+    ):
+        raise InputError(
+            f"{name} must be one number, or a list with an entry for each layer: one number, "
+            f"or one for each of its units (here {', '.join(map(str, counts))})"
+        )
+    return [np.full(count, array) for array, count in zip(arrays, counts, strict=True)]

@@ -1,0 +1,76 @@
+"""A user's table as patterns."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from deltarule.classic.problems import Problem
+from deltarule.errors import InputError
+from deltarule.tables.options import ReadOptions
+from deltarule.tables.read import read_with_schema
+from deltarule.tables.schema import Column, fold
+from deltarule.tables.table import Table
+
+MAX_CLASSES = 100
+_WAY_OUT = "`deltarule train` takes any table"
+
+
+def read_problem(source: str, targets: tuple[str, ...], reading: ReadOptions | None) -> Problem:
+    frame, schema, notes = read_with_schema(source, reading or ReadOptions(), targets=targets)
+    table, filled = Table(frame), [column for column in schema.columns if column.reason != "empty"]
+    wanted = list(dict.fromkeys(schema[name] for name in targets)) or filled[-1:]
+    others = [column for column in filled if column not in wanted]
+    inputs = [column for column in others if column.kind != "unused"]
+    if not (inputs and len(table)):
+        raise InputError(f"{source} needs rows with a target and at least one input that varies")
+    notes += [f'Left out "{column.name}": {column.reason}.' for column in others if column.kind == "unused"]
+    X = np.column_stack([_numbers(table, column) for column in inputs])
+    outputs = dict(output for column in wanted for output in _outputs(table, column))
+    return Problem(
+        Path(source).name,
+        X,
+        np.column_stack(list(outputs.values())),
+        hidden=(min(32, max(4, 2 * len(inputs))),),
+        options={"max_trials": min(2_000_000, max(100_000, 5_000 * len(X)))},
+        input_names=tuple(column.name for column in inputs),
+        target_names=tuple(outputs),
+        notes=tuple(notes),
+    )
+
+
+def _numbers(table: Table, column: Column) -> np.ndarray:
+    if column.kind in ("category", "date"):
+        kind = "dates" if column.kind == "date" else "text"
+        raise InputError(
+            f'column "{column.name}" holds {kind}, and the classic rule needs numbers; {_WAY_OUT}'
+        )
+    values = table.numbers(column)
+    _refuse_gaps(column, np.isnan(values))
+    return values
+
+
+def _outputs(table: Table, column: Column) -> Iterator[tuple[str, np.ndarray]]:
+    """Numbers are targets as they are. Two labels become one output of 0 or 1, and more get an output each."""
+    if column.kind == "unused":
+        raise InputError(
+            f'the last column, "{column.name}", is no target ({column.reason}); name one with --target'
+        )
+    if column.kind != "category":
+        yield column.name, _numbers(table, column)
+        return
+    codes, spellings = table.categories(column)
+    _refuse_gaps(column, codes < 0)
+    keys, first, which = np.unique([fold(text) for text in spellings], return_index=True, return_inverse=True)
+    if len(keys) > MAX_CLASSES:
+        raise InputError(
+            f'column "{column.name}" has {len(keys):,} labels and the limit is {MAX_CLASSES}; {_WAY_OUT}'
+        )
+    for label in range(len(keys) == 2, len(keys)):
+        yield f"{column.name}={spellings[first[label]].strip()}", (which[codes] == label) * 1.0
+
+
+def _refuse_gaps(column: Column, gaps: np.ndarray) -> None:
+    if gaps.any():
+        row = int(gaps.argmax()) + 1
+        raise InputError(f'column "{column.name}" has no value in row {row:,}; fill it in ({_WAY_OUT})')
