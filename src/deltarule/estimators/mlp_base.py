@@ -21,7 +21,7 @@ from deltarule.model import Decoding
 from deltarule.perceptron import Perceptron
 from deltarule.training.full_batch import lbfgs
 from deltarule.training.learner import Learner, draw_weights, draws_of
-from deltarule.training.marquardt import check_size, levenberg_marquardt
+from deltarule.training.marquardt import check_size, levenberg_marquardt, spread_first_layer
 from deltarule.training.minibatch import descend
 from deltarule.training.run import Ending, Problem, Recipe, Run
 from deltarule.training.scaling import ENOUGH_ROWS, input_scaling
@@ -177,6 +177,8 @@ class BaseMLP(FittedMLP):
             perceptron.shift[:], perceptron.scale[:], constant = input_scaling(data.X, data.weights)
             # These stay zero for as long as the column is constant, and can learn if it ever varies.
             perceptron.weights[0][constant] = 0
+            if self.solver == "lm":
+                spread_first_layer(perceptron)
         self._take_up(Learner(perceptron, draws_of(random)), decoding)
         self._publish(0)
 

@@ -1,39 +1,49 @@
 """The loss over all rows as a function of one plain vector, and its minimisation by L-BFGS."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from math import isfinite
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
+from threadpoolctl import ThreadpoolController
 
+from deltarule.engine.learning import Examples
 from deltarule.training.run import Ending, Run
+from deltarule.training.trainer import Trainer
 
 
 class Objective:
     """The vector holds each layer's weights, row by row, and then its biases."""
 
-    def __init__(self, run: Run) -> None:
-        run.learner.use_optimiser("keep_gradient")
-        self.run, perceptron = run, run.learner.perceptron
-        self._parameters = perceptron.parameters
-        places = perceptron.views(np.arange(self._parameters.size)).values()
+    def __init__(self, trainer: Trainer, examples: Examples, l2: float) -> None:
+        self._trainer, self._examples, self._l2 = trainer, examples, l2
+        self._parameters = trainer.perceptron.parameters
+        places = trainer.perceptron.views(np.arange(self._parameters.size)).values()
         self._places = np.concatenate([place.ravel() for place in places])
 
+    @classmethod
+    def of(cls, run: Run) -> "Objective":
+        run.learner.use_optimiser("keep_gradient")
+        return cls(run.trainer, run.examples, run.recipe.step.l2)
+
     def position(self) -> np.ndarray:
-        return self._parameters[self._places].astype(np.float64)
+        return self._parameters[self._places].astype(np.float64, copy=False)
 
     def move_to(self, position: np.ndarray) -> None:
-        with np.errstate(over="ignore"):
-            self._parameters[self._places] = position
+        self._parameters[self._places] = position
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The loss and its gradient."""
         self.move_to(position)
-        loss, gradient = self.run.trainer.gradient(self.run.examples, self.run.recipe.step.l2)
-        return loss, gradient[self._places].astype(np.float64)
+        loss, gradient = self._trainer.gradient(self._examples, self._l2)
+        return loss, gradient[self._places].astype(np.float64, copy=False)
 
 
 def lbfgs(run: Run) -> Ending:
-    objective, recipe = Objective(run), run.recipe
+    objective, recipe = Objective.of(run), run.recipe
     accepted, ending = objective.position(), None
 
     def after_iteration(intermediate_result: OptimizeResult) -> None:
@@ -45,9 +55,10 @@ def lbfgs(run: Run) -> Ending:
 
     options = {"maxfun": recipe.max_fun, "maxiter": recipe.max_iter, "gtol": recipe.tol}
     try:
-        result = minimize(
-            objective, accepted, method="L-BFGS-B", jac=True, callback=after_iteration, options=options
-        )
+        with one_blas_thread(), np.errstate(over="ignore"):
+            result = minimize(
+                objective, accepted, method="L-BFGS-B", jac=True, callback=after_iteration, options=options
+            )
     finally:
         objective.move_to(accepted)
     if not run.epochs:
@@ -56,3 +67,31 @@ def lbfgs(run: Run) -> Ending:
             return Ending.DIVERGED
         run.learner.history.loss.append(run.reported(loss))
     return ending or {0: Ending.CONVERGED, 1: Ending.OUT_OF_ITERATIONS}.get(result.status, Ending.STUCK)
+
+
+_limit_lock, _limit, _limit_users = threading.Lock(), ExitStack(), set[object]()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's threads spin between calls, on the cores that the engine needs.
+
+    The limit holds for the whole process, so of several fits at once the last to end lifts it.
+    """
+    user = object()
+    try:
+        with _limit_lock:
+            if not _limit_users:
+                _limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            _limit_users.add(user)
+        yield
+    finally:
+        with _limit_lock:
+            _limit_users.discard(user)
+            if not _limit_users:
+                _limit.close()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

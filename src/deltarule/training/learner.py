@@ -27,6 +27,7 @@ class Progress:
     cycle_start: int = 0  # the epochs between which the cosine schedule falls
     cycle_stop: int = 0
     damping: float = 0.0  # of Levenberg-Marquardt
+    precise: bool = False  # whether that has left float32 behind
     problem: str = ""  # stands for the data and the measure to which `best` belongs
     best: float | None = None
     stalls: int = 0

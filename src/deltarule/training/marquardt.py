@@ -1,30 +1,30 @@
-"""Levenberg-Marquardt: Gauss-Newton steps, damped as far as the loss departs from its quadratic model.
+"""Levenberg-Marquardt: steps of (JᵀJ + λI)·Δw = −g, where λ rises as the loss departs from that model.
 
-JᵀJ and its Cholesky factor cost as much as many gradients. So each factor serves for several steps, and
-is corrected by BFGS updates in between.
+Three things make an iteration cheap. The gradient is always that of all rows, but the first iterations
+take JᵀJ from a sample. Each Cholesky factor serves for several steps, with BFGS corrections in between. And
+the work is done in float32 for as long as that makes good progress.
 """
 
+from contextlib import nullcontext
 from math import isfinite
-from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs
+from scipy.linalg import get_lapack_funcs
 
 from deltarule.errors import InputError
 from deltarule.limits import check_memory
-from deltarule.perceptron import Architecture
+from deltarule.perceptron import Architecture, Perceptron
 from deltarule.training.curvature import Curvature
-from deltarule.training.full_batch import Objective
+from deltarule.training.factored_steps import Point, steps_from
+from deltarule.training.full_batch import Objective, one_blas_thread
 from deltarule.training.run import Ending, Run
+from deltarule.training.trainer import Trainer
 
 MAX_WEIGHTS = 10_000
-T = dict(first=1e-2, rows=1.0, least=256, steps=12, down=5, up=3, grow=1.3, gamma=1, mem=30)
-
-
-class Point(NamedTuple):
-    position: np.ndarray
-    loss: float
-    gradient: np.ndarray
+_WORTH_BLAS_THREADS = 1_500  # weights
+# λ, as a share of the largest diagonal entry of JᵀJ.
+_FIRST_DAMPING, _LEAST_FOR_FLOAT32, _LEAST_DAMPING, _MOST_DAMPING = 3e-3, 2e-7, 1e-15, 1e6
+_FIRST_LAYER_SPREAD = 1.4
 
 
 def check_size(architecture: Architecture) -> None:
@@ -37,55 +37,92 @@ def check_size(architecture: Architecture) -> None:
     check_memory(16 * count**2, f"solver='lm' with {count:,} weights", remedy)
 
 
+def spread_first_layer(perceptron: Perceptron) -> None:
+    """Make the first units bend at different places among standardised inputs, after Nguyen and Widrow."""
+    weights, biases = perceptron.weights[0], perceptron.biases[0]
+    spread = _FIRST_LAYER_SPREAD * (2 if perceptron.architecture.activations[0] == "logistic" else 1)
+    if len(perceptron.weights) > 1 and len(biases) > 1 and weights.any():
+        weights *= spread / np.sqrt((weights**2).sum(axis=0).mean())
+        biases *= spread / np.sqrt((biases**2).mean())
+
+
 def levenberg_marquardt(run: Run) -> Ending:
-    perceptron, progress = run.learner.perceptron, run.learner.progress
-    objective, curvature = Objective(run), Curvature(perceptron, run.recipe.loss, run.problem.data)
-    position = objective.position()
-    point = Point(position, *objective(position))
-    damping = T["first"]
-    order = np.random.default_rng(0).permutation(run.examples.order)
-    m = max(T["least"], T["rows"] * position.size)
-    try:
-        for it in range(run.recipe.max_iter):
-            rows = np.roll(order, -int(it * m))[: int(m)]
-            m = min(m * T["grow"], order.size)
-            dtype = np.float32 if damping > 1e-6 else np.float64
-            while True:
-                matrix = curvature.matrix(rows, dtype)
-                matrix.flat[:: len(matrix) + 1] += damping
-                factor, info = get_lapack_funcs("potrf", [matrix])(matrix, lower=True, clean=False, overwrite_a=True)
-                if not info: break
-                damping *= 10
-            trsv = get_blas_funcs("trsv", [factor])
-            pairs = []; gamma = 1
-            for k in range(T["steps"]):
-                q = -point.gradient; al = []
-                for s, y, r in reversed(pairs):
-                    a = r * (s @ q); q = q - a * y; al.append(a)
-                q = gamma * trsv(factor, trsv(factor, q, lower=True), lower=True, trans=1).astype(float)
-                for (s, y, r), a in zip(pairs, reversed(al)):
-                    q += (a - r * (y @ q)) * s
-                slope = q @ point.gradient; t = 1
-                for tries in range(12):
-                    x = point.position + t * q
-                    new = Point(x, *objective(x))
-                    if new.loss < point.loss: break
-                    t *= max(0.1, -slope * t / (2 * (new.loss - point.loss - slope * t))) if isfinite(new.loss) else .1
-                else:
-                    objective.move_to(point.position); damping *= 100
-                    break
-                if k == 0:
-                    damping *= T["up"] if tries and t < T.get("tmin", 1) else 1 / T["down"] if not tries else 1
-                s, y = t * q, new.gradient - point.gradient
-                sy = s @ y
-                if sy > 0:
-                    pairs.append((s, y, 1 / sy))
-                    if T["gamma"]:
-                        z = trsv(factor, y, lower=True); gamma = sy / float(z @ z)
-                point = new
-                if T.get("hook"): T["hook"](point.loss)
+    architecture = run.learner.perceptron.architecture
+    check_size(architecture)
+    limit = one_blas_thread() if architecture.weight_count < _WORTH_BLAS_THREADS else nullcontext()
+    with limit, np.errstate(over="ignore", invalid="ignore"):
+        return _Search(run).iterate()
+
+
+class _Search:
+    def __init__(self, run: Run) -> None:
+        self.run, self.progress, data = run, run.learner.progress, run.problem.data
+        self.own = Objective.of(run)
+        self.curvature = Curvature(run.learner.perceptron, run.recipe.loss, data)
+        rows = run.examples.order
+        rows = rows if data.weights is None else rows[data.weights[rows] > 0]
+        self.rows = np.random.default_rng(self.progress.seed).permutation(rows)
+        if not self.progress.damping:
+            self.progress.damping, self.progress.precise = _FIRST_DAMPING, False
+        self.rough = self.own if run.learner.perceptron.dtype == np.float32 else _in_float32(run)
+
+    def iterate(self) -> Ending:
+        run, progress = self.run, self.progress
+        for _ in range(run.recipe.max_iter):
+            position = self.own.position()
+            try:
+                point = self._improved(position)
+                position = point.position
+            finally:
+                self.own.move_to(position)
+            if not isfinite(point.loss):
+                return Ending.DIVERGED
+            if run.outputs > 1:  # for `reported`, which reads the errors of the run's own last pass
+                point = Point(position, *self.own(position))
             if ending := run.finish_epoch(run.reported(point.loss)):
                 return ending
-    finally:
-        objective.move_to(point.position)
-    return Ending.OUT_OF_ITERATIONS
+            if progress.damping > _MOST_DAMPING:  # not even a short step downhill lowers the loss
+                progress.damping = 0.0
+                return Ending.CONVERGED
+        return Ending.OUT_OF_ITERATIONS
+
+    def _improved(self, position: np.ndarray) -> Point:
+        progress = self.progress
+        objective = self.own if progress.precise else self.rough
+        start = point = Point(position, *objective(position))
+        if isfinite(start.loss) and (factor := self._factor()) is not None:
+            point, first_length = steps_from(objective, start, factor)
+            change = 1 / 4 if first_length == 1 else 3 if first_length else 100
+            progress.damping = max(progress.damping * change, _LEAST_DAMPING)
+        if not (progress.precise or point.loss < 0.99 * start.loss):
+            progress.precise = True
+            return Point(point.position, *self.own(point.position))
+        return point
+
+    def _factor(self) -> np.ndarray | None:
+        """L, such that L·Lᵀ = JᵀJ + λI."""
+        progress, learner = self.progress, self.run.learner
+        size, iteration = learner.perceptron.architecture.weight_count, len(learner.history.loss)
+        count = int(min(max(128, size / 3) * 1.5 ** min(iteration, 20), max(4096, 16 * size)))
+        rows = self.rows.take(np.arange(min(count, self.rows.size)) + iteration * count, mode="wrap")
+        while progress.damping <= _MOST_DAMPING:
+            dtype = np.float32 if progress.damping > _LEAST_FOR_FLOAT32 else np.float64
+            matrix = self.curvature.matrix(rows, dtype)
+            diagonal = np.einsum("ii->i", matrix)
+            diagonal += progress.damping * diagonal.max() + self.run.recipe.step.l2 / self.run.count
+            factor, failed = get_lapack_funcs("potrf", [matrix])(
+                matrix, lower=True, clean=False, overwrite_a=True
+            )
+            if not failed:
+                return factor
+            progress.damping *= 10
+        return None
+
+
+def _in_float32(run: Run) -> Objective:
+    own = run.learner.perceptron
+    twin = Perceptron(own.architecture, np.float32)
+    twin.shift[:], twin.scale[:] = own.shift, own.scale
+    data = run.problem.data
+    trainer = Trainer(twin, run.recipe.loss, run.trainer.batching, not isinstance(data.X, np.ndarray))
+    return Objective(trainer, trainer.examples(data, run.problem.rows), run.recipe.step.l2)

@@ -89,7 +89,7 @@ def _weighted_sums(inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _net_input_scaling(perceptron: Perceptron, targets: TargetScaling) -> TargetScaling:
-    shift, scale = targets
+    scale = targets[1]
     if scale is None:
         return 0, 1
     return (np.log(scale), 1) if perceptron.architecture.activations[-1] == "exponential" else targets

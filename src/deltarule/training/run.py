@@ -58,7 +58,7 @@ class Run:
         self.trainer = learner.trainer(recipe.loss, batch, recipe.n_jobs, sparse)
         self.examples = self.trainer.examples(data, rows)
         self.epochs = 0
-        self._outputs = (
+        self.outputs = (
             learner.perceptron.architecture.sizes[-1] if recipe.loss.name in _MEAN_OVER_OUTPUTS else 1
         )
         self._held_out = self.trainer.examples(problem.validation) if problem.validation else None
@@ -66,9 +66,9 @@ class Run:
 
     def reported(self, loss: float) -> float:
         """The engine has just summed the errors of several targets, where users are told their mean."""
-        if self._outputs == 1:
+        if self.outputs == 1:
             return loss
-        return loss - (1 - 1 / self._outputs) * float(self.examples.losses.sum(dtype=np.float64)) / self.count
+        return loss - (1 - 1 / self.outputs) * float(self.examples.losses.sum(dtype=np.float64)) / self.count
 
     def finish_epoch(self, loss: float, may_stall: bool = True) -> Ending | None:
         """Record an epoch, and tell if it is the last."""
@@ -109,7 +109,7 @@ class Run:
         assert validation and self._held_out
         outputs = self.learner.perceptron.predict(validation.X, self.recipe.n_jobs)
         for curve, value in (
-            (history.validation_loss, self.trainer.measure(self._held_out) / self._outputs),
+            (history.validation_loss, self.trainer.measure(self._held_out) / self.outputs),
             (history.validation_score, score(outputs, validation, self.recipe.loss)),
         ):
             curve += [nan] * (len(history.loss) - 1 - len(curve)) + [value]
