@@ -1,11 +1,13 @@
 """Users' numbers as checked arrays."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from deltarule.errors import InputError
+from deltarule.tables.schema import require
 
 
 def finite(name: str, given: Any) -> np.ndarray:
@@ -19,6 +21,20 @@ def finite(name: str, given: Any) -> np.ndarray:
     if not np.isfinite(array).all():
         raise InputError(f"{name} must be finite numbers, but one is missing, NaN or infinite")
     return array
+
+
+def column_names(X: Any) -> tuple[str, ...]:
+    """A pandas or Polars frame's names; none for an array."""
+    names = tuple(getattr(X, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else ()
+
+
+def in_order(X: Any, names: tuple[str, ...]) -> Any:
+    """The columns with these names, if `X` has names at all."""
+    if not (names and column_names(X)):
+        return X
+    found = require(names, column_names(X))
+    return X[[found[name] for name in names]]
 
 
 def rows_of(name: str, given: Any, width: int) -> np.ndarray:
@@ -45,7 +61,7 @@ def matrices(weights: Any) -> list[np.ndarray]:
             "weights must be a list of layers, each a list of units, each a list of that unit's weights, "
             "as in [[[0.1, 0.2], [0.3, 0.4]], [[0.5, 0.6]]]"
         )
-    for number, (below, layer) in enumerate(zip(layers, layers[1:], strict=False), 2):
+    for number, (below, layer) in enumerate(pairwise(layers), 2):
         if layer.shape[1] != len(below):
             raise InputError(
                 f"each unit of layer {number} needs {len(below)} weights, one for each unit before it, "

@@ -48,8 +48,8 @@ def _obstacles(run: "Run") -> Iterator[Diagnosis]:
     if (outside := T[(np.clip(T, low, high) != T) & (abs(np.clip(T, low, high) - T) >= tolerance)]).size:
         yield Diagnosis(
             "target out of range",
-            f"a {activation} unit gives {low:g} to {high:g} and cannot reach the target {outside[0]:g}; rescale "
-            "the targets, or give the output layer another activation (tanh for -1 to 1, identity for any)",
+            f"a {activation} unit gives {low:g} to {high:g} and cannot reach the target {outside[0]:g}; "
+            "rescale the targets, or use another output activation (tanh for -1 to 1, identity for any)",
         )
     if tolerance == 0:
         yield Diagnosis(
@@ -61,7 +61,7 @@ def _obstacles(run: "Run") -> Iterator[Diagnosis]:
     for first in firsts[(spreads >= 2 * tolerance).any(axis=1)][:1]:
         yield Diagnosis(
             "contradictory patterns",
-            f"the inputs of pattern {order[first] + 1:,} come again with another target; remove one of the two",
+            f"the inputs of pattern {order[first] + 1:,} come again with another target; remove one of them",
         )
     if not network.has_thresholds and (blank := ~run.X.any(axis=1) & ~run.right).any():
         hidden = _trial(network, run, int(blank.argmax())).outputs[:-1]
@@ -105,7 +105,7 @@ def _by_experiment(run: "Run") -> Diagnosis:
     if _flat_share(opening) > 0.6:
         return Diagnosis(
             "saturated units",
-            "from the start most units of a layer sat where their activation is flat, so their deltas were near "
+            "from the start most of a layer sat where its activation is flat, so the deltas were near "
             "0; use smaller inputs, starting weights or gain",
         )
     jump = max(map(_jump, opening)) / (1 - rule.momentum)
@@ -126,8 +126,8 @@ def _by_experiment(run: "Run") -> Diagnosis:
     ):
         return Diagnosis(
             "saturated units",
-            "the wrong outputs sit where their activation is flat, so their deltas are near 0; restart, or use "
-            "a smaller rate or gain",
+            "the wrong outputs sit where their activation is flat, so their deltas are near 0; restart, "
+            "or use a smaller rate or gain",
         )
     remedies = "restart, or add hidden units" + ("" if rule.learn_thresholds else " or learned thresholds")
     return Diagnosis("local minimum", f"the error has settled at {run.error:.3g}; {remedies}")

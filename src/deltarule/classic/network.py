@@ -30,6 +30,7 @@ from deltarule.perceptron import Architecture, Perceptron
 if TYPE_CHECKING:
     from deltarule.model import Model
 
+_PARTS = ("weights", "thresholds", "gains")
 _ENGINE_NAMES = {"sigmoid": "logistic"} | {name: name for name in ACTIVATIONS}
 
 
@@ -124,8 +125,7 @@ class Network:
 
     def parameters(self) -> dict[str, list[Any]]:
         """The weights, thresholds and gains as plain lists."""
-        parts = {"weights": self.weights, "thresholds": self.thresholds, "gains": self.gains}
-        return {name: [layer.tolist() for layer in layers] for name, layers in parts.items()}
+        return {name: [layer.tolist() for layer in getattr(self, name)] for name in _PARTS}
 
     def draw(self, thresholds: bool = True) -> None:
         """Take a new random start."""
@@ -154,8 +154,9 @@ class Network:
         its name ends in .jsonl), or a function that takes each `Step`. `html` is a page that replays the run.
         `progress` is told the share of the trial limit that a start has used.
         """
-        X, T = arrays.patterns(X, T, self.sizes)
-        self.rule = self._rule(options)
+        names = self.input_names or arrays.column_names(X)
+        X, T = arrays.patterns(arrays.in_order(X, self.input_names), T, self.sizes)
+        self.rule, self.input_names = self._rule(options), names
         return learn(self, X, T, Watch(trace, html, progress))
 
     def explain(self, x: Any, t: Any, **options: Any) -> Step:
@@ -169,8 +170,9 @@ class Network:
         return step
 
     def predict(self, X: Any) -> np.ndarray:
-        """A row of outputs for each row of inputs. A frame's columns are taken in their order."""
-        return self._folded().predict(arrays.rows_of("inputs", X, self.sizes[0]))
+        """A row of outputs for each row. After learning from a frame, columns are found by name."""
+        X = arrays.rows_of("inputs", arrays.in_order(X, self.input_names), self.sizes[0])
+        return self._folded().predict(X)
 
     def copy(self) -> Self:
         """A network that learns on its own. The two draw their restarts from one random stream."""
@@ -184,14 +186,13 @@ class Network:
         folded = self._folded()
         if not np.isfinite(folded.parameters).all():
             raise InputError("the network's weights have overflowed; learn again with a smaller rate")
-        parts = {"weights": self.weights, "thresholds": self.thresholds, "gains": self.gains}
         return Model(
             "Network",
             [folded],
             Decoding("numbers", self.target_names, flat=False),
             input_names=self.input_names,
             settings=asdict(self.rule) | {"init": self.init, "thresholds": self.has_thresholds},
-            state={f"{name}.{i}": layer for name, layers in parts.items() for i, layer in enumerate(layers)},
+            state={f"{name}.{i}": layer for name in _PARTS for i, layer in enumerate(getattr(self, name))},
         )
 
     @classmethod
@@ -201,8 +202,7 @@ class Network:
             raise InputError(f"this model is a {model.face}, not a classic Network")
         activations, settings = model.members[0].architecture.activations, dict(model.settings)
         weights, thresholds, gains = (
-            [model.state[f"{name}.{index}"] for index in range(len(activations))]
-            for name in ("weights", "thresholds", "gains")
+            [model.state[f"{name}.{index}"] for index in range(len(activations))] for name in _PARTS
         )
         given = thresholds if settings.pop("thresholds") else None
         network = cls.from_weights(

@@ -20,7 +20,7 @@ _MOST_FRAMES, _MOST_NUMBERS, _MOST_PATTERNS = 400, 250_000, 500
 
 
 class Film:
-    """Frames of one start. They lie closest at the beginning, and are thinned out whenever they are too many."""
+    """Frames of one start. They lie closest at the beginning, and are thinned out when too many."""
 
     def __init__(self, learner: Learner) -> None:
         weights = learner.network.perceptron.architecture.weight_count

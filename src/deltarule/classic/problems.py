@@ -55,7 +55,7 @@ def built_in(name: str) -> Problem | None:
 
 
 def open_problem(source: str, targets: tuple[str, ...] = (), reading: "ReadOptions | None" = None) -> Problem:
-    """A built-in problem, or else the table in a file, whose last column is the target unless some are named."""
+    """A built-in problem, or else a table, whose last column is the target unless some are named."""
     if problem := built_in(source):
         if targets:
             raise InputError(
@@ -91,9 +91,9 @@ def _spirals() -> Problem:
     """Two arms of 97 points each, which wind three times round the origin."""
     along = np.arange(97)
     angle, radius = along * np.pi / 16, 1 - along / 104
-    arm = np.c_[radius * np.sin(angle), radius * np.cos(angle)]
-    X, T = np.stack([arm, -arm], axis=1).reshape(-1, 2), np.tile([[1.0], [0.0]], (97, 1))
-    return Problem("spirals", X, T, (16, 16), "tanh", {"rate": 0.15, "max_trials": 3_000_000})
+    arm = np.c_[radius * np.sin(angle), radius * np.cos(angle)].round(12) + 0
+    X, T = np.stack([arm, 0 - arm], axis=1).reshape(-1, 2), np.tile([[1.0], [0.0]], (97, 1))
+    return Problem("spirals", X, T, (24, 24), "tanh", {"rate": 0.1, "max_trials": 3_000_000})
 
 
 @dataclass(frozen=True, eq=False)

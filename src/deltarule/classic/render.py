@@ -51,14 +51,25 @@ def _latex(formula: str) -> str:
     return formula.translate(_TO_LATEX)
 
 
+def _broken(formula: str) -> str:
+    """A long sum over several lines, since LaTeX breaks no formula itself."""
+    first, *terms = formula.split(" + ")
+    lines = [first]
+    for term in terms:
+        if len(f"{lines[-1]} + {term}".replace("e−", "×10⁻⁻⁻")) > 80:
+            lines.append("")
+        lines[-1] += f" + {term}"
+    return r" \\* &\quad".join(map(_latex, lines))
+
+
 def as_latex(sections: list[Section], document: bool) -> str:
     lines = []
     for title, remark, equations, law in sections:
         lines += [rf"\subsection*{{{title}}}", remark] + ([rf"\[{_latex(law)}\]"] if law else [])
         rows = []
         for name, side, result in (row for equation in equations for row in _rows(equation)):
-            sides = [_latex(side)] * bool(side) + [rf"\mathbf{{{_latex(result)}}}"] * bool(result)
-            rows.append(f"{_latex(name)} &= " + (r" \\* &= " if len(side) > 70 else " = ").join(sides))
+            sides = [_broken(side)] * bool(side) + [rf"\mathbf{{{_latex(result)}}}"] * bool(result)
+            rows.append(f"{_latex(name)} &= " + (r" \\* &= " if len(side) > 60 else " = ").join(sides))
             rows[-1] += r" \\[3pt]" if result else r" \\*"
         if rows:
             lines += [r"\begin{align*}", "\n".join(rows).removesuffix(r" \\[3pt]"), r"\end{align*}"]
@@ -80,7 +91,8 @@ def as_html(sections: list[Section]) -> str:
         parts.append('<table style="border-collapse:collapse;margin:0 0 0 1em;font:inherit">')
         for name, side, result in (row for equation in equations for row in _rows(equation)):
             sides = [_html(side)] * bool(side) + [f"<b>{_html(result)}</b>"] * bool(result)
-            cells = f'<td style="{_CELL}right">{_html(name)}</td><td style="{_CELL}left">= {" = ".join(sides)}</td>'
+            cells = f'<td style="{_CELL}right">{_html(name)}</td>'
+            cells += f'<td style="{_CELL}left">= {" = ".join(sides)}</td>'
             parts.append(f'<tr style="background:none">{cells}</tr>')
         parts.append("</table>")
     return "\n".join([*parts, "</div>"]).encode("ascii", "xmlcharrefreplace").decode()

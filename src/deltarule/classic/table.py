@@ -27,6 +27,11 @@ def read_problem(source: str, targets: tuple[str, ...], reading: ReadOptions | N
     notes += [f'Left out "{column.name}": {column.reason}.' for column in others if column.kind == "unused"]
     X = np.column_stack([_numbers(table, column) for column in inputs])
     outputs = dict(output for column in wanted for output in _outputs(table, column))
+    notes += [
+        f'If "{name}" holds labels, pass --kind "{name}=category"; for quantities, see `deltarule train`.'
+        for name, values in outputs.items()
+        if values.max() >= 2
+    ]
     return Problem(
         Path(source).name,
         X,
@@ -53,9 +58,7 @@ def _numbers(table: Table, column: Column) -> np.ndarray:
 def _outputs(table: Table, column: Column) -> Iterator[tuple[str, np.ndarray]]:
     """Numbers are targets as they are. Two labels become one output of 0 or 1, and more get an output each."""
     if column.kind == "unused":
-        raise InputError(
-            f'the last column, "{column.name}", is no target ({column.reason}); name one with --target'
-        )
+        raise InputError(f'the last column, "{column.name}", is no target ({column.reason}); use --target')
     if column.kind != "category":
         yield column.name, _numbers(table, column)
         return
@@ -63,9 +66,7 @@ def _outputs(table: Table, column: Column) -> Iterator[tuple[str, np.ndarray]]:
     _refuse_gaps(column, codes < 0)
     keys, first, which = np.unique([fold(text) for text in spellings], return_index=True, return_inverse=True)
     if len(keys) > MAX_CLASSES:
-        raise InputError(
-            f'column "{column.name}" has {len(keys):,} labels and the limit is {MAX_CLASSES}; {_WAY_OUT}'
-        )
+        raise InputError(f'column "{column.name}" has {len(keys):,} labels (limit {MAX_CLASSES}); {_WAY_OUT}')
     for label in range(len(keys) == 2, len(keys)):
         yield f"{column.name}={spellings[first[label]].strip()}", (which[codes] == label) * 1.0
 

@@ -141,11 +141,9 @@ class _Writer:
             else f"no unit has a {self.offset}"
         )
         shape = _joined(len(self.sizes), lambda layer: str(self.sizes[layer]), "-").replace("…", "...")
-        remark = f"A {shape} network in which {offsets}; the order is {self.rule.order}. A prime marks a new value."
+        remark = f"A {shape} network; {offsets}; {self.rule.order} order. A prime marks a new value."
         if max(*self.sizes, self.last + 1) > SHOWN:
-            remark += (
-                " This excerpt shows the first and last of many layers, units or terms; results include all."
-            )
+            remark += " This excerpt leaves out layers, units or terms; the results include them."
         given = {
             "x": f"({_joined(len(x), lambda i: self._number(x[i]), ', ')})",
             "t": f"({_joined(len(t), lambda i: self._number(t[i]), ', ')})",

@@ -89,9 +89,7 @@ def learn(
         names = ", ".join(
             f'"{name}"' for name, large in zip(problem.input_names, scaling.large, strict=True) if large
         )
-        note(
-            f"Learning from {names} scaled to -1...1 (--raw prevents that). The final weights take raw values."
-        )
+        note(f"Learning from {names} scaled to -1...1 (see --raw). The final weights take raw values.")
 
     chosen = {
         name: value for name, value in (("rate", rate), ("max_trials", max_trials)) if value is not None

@@ -55,20 +55,23 @@ function networkPanel(choose) {
         };
         path.onpointerleave = () => byId("detail").replaceChildren();
         const labelled = roomy && count * shown[layer - 1] <= 6 && x1 - x0 > 90;
-        const at = labelled && path.getPointAtLength(path.getTotalLength() * (count > 1 ? 0.7 : 0.45));
-        links.push({ path, weight, label: at && add(svg, "text", { x: at.x, y: at.y, class: "weight" }) });
+        const at = labelled && path.getPointAtLength(path.getTotalLength() * (count > 1 ? 0.72 : 0.45));
+        const pill = at && add(svg, "rect", { x: at.x - 26, y: at.y - 10, width: 52, height: 20, rx: 10, class: "pill" });
+        links.push({ path, weight, pill, label: at && add(svg, "text", { x: at.x, y: at.y, class: "weight" }) });
       }
     }
   });
 
   const heaviest = Math.max(...run.frames.map(each => extent(each.weights.flat(2).map(Math.abs))[1]), 1e-9);
-  const across = planar ? (roomy ? 48 : 24) : Math.ceil(Math.sqrt(run.X.length)), points = planar ? gridOf(across) : inputs;
+  const across = planar ? (tallest <= 16 ? 48 : 24) : Math.ceil(Math.sqrt(run.X.length)), points = planar ? gridOf(across) : inputs;
   return (current, chosen) => {
     frame = current;
-    for (const { path, weight, label } of links) {
+    for (const { path, weight, pill, label } of links) {
       const stroke = css(+(weight() > 0)), share = Math.abs(weight()) / heaviest;
       set(path, { stroke, "stroke-width": roomy ? 0.5 + 8 * share : 0.15 + 4 * share });
-      if (label) set(label, { style: `fill:${stroke}` }).textContent = short(weight());
+      if (!label) continue;
+      set(pill, { stroke });
+      label.textContent = short(weight(), Math.abs(weight()) < 1 ? 2 : 3);
     }
     const values = forward(frame, points);
     for (const { layer, unit, canvas, below } of units) {

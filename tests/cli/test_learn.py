@@ -1,0 +1,163 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from deltarule import InputError, Network, load, read_table
+from deltarule.cli import application
+
+X, T = [[1, 1], [1, 0], [0, 1], [0, 0]], [[0], [1], [1], [0]]
+WEIGHTS = [[[0.35, 0.5], [0.11, 0.93]], [[0.6, 0.2]]]
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def command(line, *more):
+    arguments = [*line.split(), *map(str, more)]
+    return CliRunner().invoke(application(("learn", "explain")), arguments, catch_exceptions=False)
+
+
+def report(line, *more):
+    return json.loads(command(line, *more, "--json").stdout)
+
+
+def test_xor_is_solved_without_options_or_heavy_imports():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "deltarule", "learn", "xor"],
+        capture_output=True,
+        text=True,
+    )
+    network = Network([2, 2, 1], seed=0)
+    run = network.learn(X, T)
+    assert done.stdout.count("right") == 4
+    assert f"Learned in {run.trials:,} trials, with no restarts." in done.stdout
+    assert f"{network.weights[1][0, 0]:.6g}" in done.stdout
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "numba" in imported and not imported & {"polars", "sklearn", "plotly", "jinja2"}
+
+
+def test_a_stuck_start_is_followed_by_a_restart_and_reported():
+    stuck = ("--weights", "[[[9,9],[9,9]],[[1,1]]]", "--thresholds", "-20")
+    assert not report("learn xor --restarts 0", *stuck)["converged"]
+    assert "with 1 restart." in command("learn xor", *stuck).stdout
+
+
+def test_xor_without_a_hidden_layer_says_why_it_fails():
+    assert report("learn xor --hidden 0")["diagnosis"]["cause"] == "no hidden layer"
+    assert report("learn and")["sizes"] == [2, 1]
+
+
+def test_every_flag_reaches_the_rule():
+    network = Network([2, 3, 2, 1], ["tanh", "tanh", "sigmoid"], gain=1.5, init="unit", seed=7)
+    rule = {
+        "rate": 0.3,
+        "tolerance": 0.2,
+        "max_trials": 60,
+        "momentum": 0.4,
+        "restarts": 1,
+        "order": "in-place",
+    }
+    run = network.learn(X, T, learn_thresholds=False, learn_gain=True, **rule)
+    found = report(
+        "learn xor --hidden 3,2 --activation tanh,tanh,sigmoid --gain 1.5 --init unit --seed 7 "
+        "--freeze-thresholds --learn-gain",
+        *(f"--{name.replace('_', '-')}={value}" for name, value in rule.items()),
+    )
+    assert found["trials"] == run.trials
+    assert network.parameters().items() <= found.items()
+
+
+@pytest.mark.parametrize("flags", ["--learn-gain", "--no-thresholds"])
+def test_learning_goes_on_from_a_model_or_a_report(flags):
+    line = f"learn xor --restarts 0 {flags} --max-trials"
+    Path("half.json").write_text(json.dumps(report(line, 40, "-o", "half.safetensors")))
+    whole = report(line, 80)["weights"]
+    for start in ("half.json", "half.safetensors"):
+        assert report(line, 40, "--start", start)["weights"] == whole
+
+
+def test_a_table_with_large_inputs_and_labels_gives_a_model_of_the_raw_values():
+    rows = ["150;20,5;small", "160;22;Small", "900;21;wide", "950;24,5;wide", "155;90;tall", "170;95;tall"]
+    Path("boxes.csv").write_text("\n".join(["width;height;shape", *rows]))
+    assert report("learn boxes.csv -o m.safetensors")["converged"]
+    model = load("m.safetensors")
+    assert model.decoding.targets == ("shape=small", "shape=tall", "shape=wide")
+    predicted = model.predict(read_table("boxes.csv")[["height", "width"]])
+    assert abs(predicted - np.eye(3)[[0, 0, 2, 2, 1, 1]]).max() < 0.1
+    assert report("learn boxes.csv --raw --restarts 0")["diagnosis"]["cause"] == "saturated units"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b,y\n1,1,0\n1,0,1\n0,1,1\n0,0,0\n",
+        "1 1 0\n1 0 1\n0 1 1\n0 0 0\n",
+        "a,b,y\nyes,yes,no\nyes,no,yes\nno,yes,yes\nno,no,no",
+    ],
+)
+def test_a_typed_truth_table_learns_as_the_built_in_one(text):
+    Path("table.txt").write_text(text)
+    assert report("learn table.txt --hidden 2 -o m.safetensors")["weights"] == report("learn xor")["weights"]
+    assert load("m.safetensors").predict(read_table("table.txt")).round().tolist() == T
+
+
+def test_several_targets():
+    Path("adder.csv").write_text("sum,carry,a,b\n0,1,1,1\n1,0,1,0\n1,0,0,1\n0,0,0,0\n")
+    outputs = report("learn adder.csv --target carry --target sum")["outputs"]
+    assert np.round(outputs).tolist() == [[1, 0], [0, 1], [0, 1], [0, 0]]
+
+
+def test_the_trace_goes_to_the_screen_or_a_file():
+    line = "learn xor --max-trials 5 --restarts 0 --html run.html --trace"
+    command(line, "trace.txt")
+    trace = Path("trace.txt").read_text()
+    assert trace.count("trial ") == 5 and command(line, "-").stdout.startswith(trace)
+    assert "Not learned after 5 trials" in Path("run.html").read_text("utf-8")
+
+
+def test_explain_works_without_options_and_writes_each_form():
+    step = Network.from_weights(WEIGHTS, 0.5).explain([1, 0], [1])
+    assert command("explain").stdout == f"{step}\n"
+    for name, expected in (("s.tex", step.to_latex()), ("s.html", step.to_html() + "\n")):
+        command("explain -o", name)
+        assert Path(name).read_text("utf-8") == expected
+
+
+def test_explain_takes_the_numbers_of_a_homework_problem():
+    weights = "[[.15 .2] [.25 .3]], [[.4, .45], [.5, .55]]"
+    text = command("explain -x 0.05,0.1 -t 0.01,0.99 --biases .35,.6 --digits 9 --weights", weights).stdout
+    assert "= 0.298371109" in text and "b[h1]" in text
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("learn xro", "neither a file nor one of xor"),
+        ("learn parity99", "2 to 12 bits"),
+        ("learn xor --hidden two", "--hidden takes sizes"),
+        ("learn xor --order inplace", 'did you mean "in-place"'),
+        ("learn xor --weights [[[1,2,3]]]", "3-1 network, where 2-1 is needed"),
+        ("learn xor --weights [[[1,2]", "--weights takes numbers"),
+        ("learn xor --no-thresholds --biases 1", "contradicts"),
+        ("learn xor --html same --trace same", "would overwrite"),
+        ("learn t.csv --trace t.csv", "would overwrite"),
+        ("learn t.csv", 'column "colour" holds text'),
+        ("learn t.csv --target colour", 'column "a" has no value in row 2'),
+        ("explain --weights [[[1,2]]]", "give the pattern"),
+        ("explain -x 1,2,3", "inputs in rows of 2"),
+        ("explain --start t.csv", "not a deltarule model"),
+    ],
+)
+def test_bad_input_is_refused_by_name(line, message):
+    Path("t.csv").write_text("colour,a,y\nred,1,0\nblue,,1\nred,0,1\n")
+    with pytest.raises(InputError, match=message):
+        command(line)
+    assert [path.name for path in Path().iterdir()] == ["t.csv"]
