@@ -53,9 +53,8 @@ def test_early_stopping_on_the_loss_of_ones_own_rows(solver):
     mlp.set_params(random_state=0).fit(NOISY[:400], LABELS[:400], X_val=NOISY[400:], y_val=LABELS[400:])
     assert len(mlp.validation_loss_curve_) == mlp.n_iter_ < 200
     assert mlp.t_ == 400 * mlp.n_iter_
-    assert log_loss(LABELS[400:], mlp.predict_proba(NOISY[400:])) == pytest.approx(
-        min(mlp.validation_loss_curve_)
-    )
+    right = mlp.predict_proba(NOISY[400:])[np.arange(800), LABELS[400:]]
+    assert -np.log(right).mean() == pytest.approx(min(mlp.validation_loss_curve_))
     assert mlp.best_validation_score_ == pytest.approx(mlp.score(NOISY[400:], LABELS[400:]))
 
 

@@ -182,3 +182,14 @@ def test_a_new_estimator_takes_scikit_learns_weights():
     ours.coefs_, ours.intercepts_, ours.classes_ = theirs.coefs_, theirs.intercepts_, theirs.classes_
     assert_allclose(ours.predict_proba(IRIS), theirs.predict_proba(IRIS))
     assert_array_equal(ours.predict(IRIS), theirs.predict(IRIS))
+
+
+def test_single_rows_train_as_batches_of_one_and_are_left_untouched():
+    rows, targets = X[:30] / 50, y[:30] / 1000
+    whole = MLPRegressor(batch_size=1, shuffle=False, scale=False, random_state=0)
+    streamed = clone(whole)
+    for index in range(30):
+        streamed.partial_fit(rows[index : index + 1], targets[index : index + 1])
+    assert_allclose(streamed.predict(rows), whole.partial_fit(rows, targets).predict(rows))
+    assert_array_equal(rows, X[:30] / 50)
+    assert_array_equal(targets, y[:30] / 1000)

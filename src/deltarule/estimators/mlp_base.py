@@ -28,6 +28,8 @@ from deltarule.training.scaling import ENOUGH_ROWS, input_scaling
 from deltarule.training.trainer import Data, Loss
 from deltarule.views.progress import progress_bar
 
+_CELLS_WORTH_KEEPING = 20_000
+
 
 class _Prepared(NamedTuple):
     """A recipe, and the values of the parameters that were checked when it was made."""
@@ -56,6 +58,7 @@ class BaseMLP(FittedMLP):
     callback: Callable[[Any], Any] | None
 
     _prepared: _Prepared | None = None
+    _last_run: Run | None = None  # of partial_fit
 
     def fit(
         self,
@@ -121,7 +124,13 @@ class BaseMLP(FittedMLP):
             data = self._validated(X, y, sample_weight, False)
         learner.progress.start_watching("stream")
         learner.history.best_epoch = None
-        run = self._run(self._prepared.recipe, Problem(self._encoded(data, data)), None)
+        data, run = self._encoded(data, data), self._last_run
+        if not (run and run.learner is learner and run.refill(data)):
+            small = isinstance(data.X, np.ndarray) and data.X.size <= _CELLS_WORTH_KEEPING
+            if small:
+                data = Data(np.array(data.X, np.float64, order="C"), data.targets.copy(), data.weights)
+            run = self._run(self._prepared.recipe, Problem(data), None)
+            self._last_run = run if small else None
         try:
             ending = descend(run, 1)
         finally:
@@ -192,6 +201,7 @@ class BaseMLP(FittedMLP):
             learner = deepcopy(learner)
             learner.perceptron = Perceptron.from_arrays(architecture, learner.perceptron.arrays())
             self._take_up(learner, self._decoding)
+        self._last_run = None
         read = attrgetter(*self._parameter_constraints)
         self._prepared = _Prepared(recipe_of(self, self._loss()), read, read(self))
         return self._prepared.recipe

@@ -112,11 +112,8 @@ class FittedMLP(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         if self._learner:
             self._current()
-        state = dict(super().__getstate__())
-        state.pop("_prepared", None)
-        if self._learner:
-            state.pop("_raw", None)
-        return state
+        derived = ("_prepared", "_last_run", "_raw") if self._learner else ()
+        return {name: value for name, value in super().__getstate__().items() if name not in derived}
 
     @classmethod
     def _face(cls) -> str:

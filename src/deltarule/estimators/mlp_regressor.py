@@ -92,7 +92,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return "MLPRegressor"
 
     def _new_decoding(self, data: Data, scaled: bool, classes: Any) -> tuple[Decoding, int]:
-        targets = self._numbers(data.targets)
+        targets = self._numbers(data.targets).reshape(len(data.targets), -1)
         if not scaled:
             return Decoding("numbers"), targets.shape[1]
         shift, scale = target_scaling(targets, data.weights, self.loss)
@@ -111,14 +111,14 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def _encoded(self, data: Data, training: Data) -> Data:
         targets, decoding = self._numbers(data.targets), self._decoding
-        if targets.shape[1] != self.n_outputs_:
-            raise InputError(f"y has {targets.shape[1]} columns, where this network has {self.n_outputs_}")
+        if targets.size != len(targets) * self.n_outputs_:
+            raise InputError(f"y has the shape {targets.shape}, but the network {self.n_outputs_} outputs")
         if decoding.scale is not None:
             targets = (targets - decoding.shift) / decoding.scale
         return Data(data.X, targets, data.weights)
 
     def _numbers(self, y: np.ndarray) -> np.ndarray:
-        targets = np.asarray(y, np.float64).reshape(len(y), -1)
+        targets = np.asarray(y, np.float64)
         if y.dtype.kind in "OU":
             assert_all_finite(targets, input_name="y")
         if self.loss == "poisson" and targets.min() < 0:

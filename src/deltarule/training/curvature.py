@@ -20,7 +20,7 @@ class Curvature:
         self._perceptron, self._loss, self._data = perceptron, loss, data
         self._probe = Probe(perceptron, _ROWS_AT_A_TIME, sparse=False)
 
-    def matrix(self, rows: np.ndarray, dtype: type) -> np.ndarray:
+    def matrix(self, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """The lower triangle of the weighted mean over `rows`."""
         size, data = self._perceptron.architecture.weight_count, self._data
         matrix = np.zeros((size, size), dtype, order="F")
@@ -36,7 +36,7 @@ class Curvature:
                 add_square(1, jacobian.T, 1, matrix, trans=True, lower=True, overwrite_c=True)
         return matrix
 
-    def _transposed_jacobian(self, X: np.ndarray, seeds: np.ndarray, dtype: type) -> np.ndarray:
+    def _transposed_jacobian(self, X: np.ndarray, seeds: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """∂u/∂w = x·δ for each weight and row."""
         jacobian, start = np.empty((self._perceptron.architecture.weight_count, len(X)), dtype), 0
         for layer in self._probe.layers(X, seeds):

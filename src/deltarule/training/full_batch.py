@@ -1,16 +1,12 @@
 """The loss over all rows as a function of one plain vector, and its minimisation by L-BFGS."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
 from math import isfinite
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
-from threadpoolctl import ThreadpoolController
 
 from deltarule.engine.learning import Examples
+from deltarule.training.blas import one_blas_thread
 from deltarule.training.run import Ending, Run
 from deltarule.training.trainer import Trainer
 
@@ -67,31 +63,3 @@ def lbfgs(run: Run) -> Ending:
             return Ending.DIVERGED
         run.learner.history.loss.append(run.reported(loss))
     return ending or {0: Ending.CONVERGED, 1: Ending.OUT_OF_ITERATIONS}.get(result.status, Ending.STUCK)
-
-
-_limit_lock, _limit, _limit_users = threading.Lock(), ExitStack(), set[object]()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """BLAS's threads spin between calls, on the cores that the engine needs.
-
-    The limit holds for the whole process, so of several fits at once the last to end lifts it.
-    """
-    user = object()
-    try:
-        with _limit_lock:
-            if not _limit_users:
-                _limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-            _limit_users.add(user)
-        yield
-    finally:
-        with _limit_lock:
-            _limit_users.discard(user)
-            if not _limit_users:
-                _limit.close()
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

@@ -54,7 +54,8 @@ class Learner:
 
     def random(self) -> np.random.RandomState:
         random = np.random.RandomState(0)
-        random.set_state(("MT19937", self.draws[:-1], min(int(self.draws[-1]), self.draws.size - 1)))
+        twister = {"key": self.draws[:-1], "pos": min(int(self.draws[-1]), self.draws.size - 1)}
+        random.set_state({"bit_generator": "MT19937", "state": twister})
         return random
 
     def trainer(self, loss: Loss, batch: int, n_jobs: int | None, sparse: bool) -> Trainer:

@@ -14,9 +14,10 @@ from scipy.linalg import get_lapack_funcs
 from deltarule.errors import InputError
 from deltarule.limits import check_memory
 from deltarule.perceptron import Architecture, Perceptron
+from deltarule.training.blas import one_blas_thread
 from deltarule.training.curvature import Curvature
 from deltarule.training.factored_steps import Point, steps_from
-from deltarule.training.full_batch import Objective, one_blas_thread
+from deltarule.training.full_batch import Objective
 from deltarule.training.run import Ending, Run
 from deltarule.training.trainer import Trainer
 
@@ -106,7 +107,7 @@ class _Search:
         count = int(min(max(128, size / 3) * 1.5 ** min(iteration, 20), max(4096, 16 * size)))
         rows = self.rows.take(np.arange(min(count, self.rows.size)) + iteration * count, mode="wrap")
         while progress.damping <= _MOST_DAMPING:
-            dtype = np.float32 if progress.damping > _LEAST_FOR_FLOAT32 else np.float64
+            dtype = np.dtype(np.float32 if progress.damping > _LEAST_FOR_FLOAT32 else np.float64)
             matrix = self.curvature.matrix(rows, dtype)
             diagonal = np.einsum("ii->i", matrix)
             diagonal += progress.damping * diagonal.max() + self.run.recipe.step.l2 / self.run.count

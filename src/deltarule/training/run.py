@@ -64,6 +64,18 @@ class Run:
         self._held_out = self.trainer.examples(problem.validation) if problem.validation else None
         self._best_parameters = learner.perceptron.parameters.copy() if problem.monitor else None
 
+    def refill(self, data: Data) -> bool:
+        """Start again on other rows, if they fit in the place of these, which must be the run's own.
+
+        For a row or a few, that is much quicker than a new run.
+        """
+        X, _, weights = self.problem.data
+        dense = type(X) is type(data.X) is np.ndarray
+        if not (dense and X.shape == data.X.shape and weights is None and data.weights is None):
+            return False
+        X[:], self.examples.targets[:], self.epochs = data.X, data.targets.ravel(), 0
+        return True
+
     def reported(self, loss: float) -> float:
         """The engine has just summed the errors of several targets, where users are told their mean."""
         if self.outputs == 1:
