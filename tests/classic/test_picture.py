@@ -7,6 +7,7 @@ from reference import ACTIVATIONS
 from deltarule import InputError, Network
 
 X, T = np.array([[1, 1], [1, 0], [0, 1], [0, 0]]), [0, 1, 1, 0]
+DEEP = [3] * (len(ACTIVATIONS) - 2)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 # The colour of the large picture under each pattern's dot.
 UNDER_THE_DOTS = """() => [...document.querySelectorAll("#view circle")].map(dot => {
@@ -67,7 +68,7 @@ def test_the_slider_and_the_button_move_through_the_run(replay):
     assert page.inner_text("#trial") == paused != "0"
 
 
-@pytest.mark.parametrize("sizes", [[1, *[3] * 7, 1], [5, 40, *[3] * 6, 6]])
+@pytest.mark.parametrize("sizes", [[1, *DEEP, 3, 1], [5, 40, *DEEP, 6]])
 def test_the_page_computes_what_the_engine_does(replay, sizes):
     random, network = np.random.default_rng(0), Network(sizes, list(ACTIVATIONS), init="centred", seed=1)
     inputs, targets = random.normal(size=(9, sizes[0])), random.random((9, sizes[-1]))

@@ -86,7 +86,8 @@ def test_learning_goes_on_from_a_model_or_a_report(flags):
 def test_a_table_with_large_inputs_and_labels_gives_a_model_of_the_raw_values():
     rows = ["150;20,5;small", "160;22;Small", "900;21;wide", "950;24,5;wide", "155;90;tall", "170;95;tall"]
     Path("boxes.csv").write_text("\n".join(["width;height;shape", *rows]))
-    assert report("learn boxes.csv -o m.safetensors")["converged"]
+    assert report("learn boxes.csv -o m.safetensors --html run.html")["converged"]
+    assert "width (scaled)" in Path("run.html").read_text("utf-8")
     model = load("m.safetensors")
     assert model.decoding.targets == ("shape=small", "shape=tall", "shape=wide")
     predicted = model.predict(read_table("boxes.csv")[["height", "width"]])
@@ -150,7 +151,7 @@ def test_explain_takes_the_numbers_of_a_homework_problem():
         ("learn xor --html same --trace same", "would overwrite"),
         ("learn t.csv --trace t.csv", "would overwrite"),
         ("learn t.csv", 'column "colour" holds text'),
-        ("learn t.csv --target colour", 'column "a" has no value in row 2'),
+        ("learn t.csv --target colour", 'column "a" has no usable value in row 2'),
         ("explain --weights [[[1,2]]]", "give the pattern"),
         ("explain -x 1,2,3", "inputs in rows of 2"),
         ("explain --start t.csv", "not a deltarule model"),

@@ -21,6 +21,7 @@ _RANGES = {
     "exponential": (0, inf),
     "silu": (-0.279, inf),
     "gelu": (-0.171, inf),
+    "mish": (-0.309, inf),
 }
 _MONOTONIC = ("sigmoid", "tanh", "relu", "leaky_relu", "identity", "exponential")
 _FLAT = 0.004  # a sigmoid's slope where its output is within 0.004 of 0 or 1

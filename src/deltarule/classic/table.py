@@ -20,7 +20,7 @@ def read_problem(source: str, targets: tuple[str, ...], reading: ReadOptions | N
     frame, schema, notes = read_with_schema(source, reading or ReadOptions(), targets=targets)
     table, filled = Table(frame), [column for column in schema.columns if column.reason != "empty"]
     wanted = list(dict.fromkeys(schema[name] for name in targets)) or filled[-1:]
-    others = [column for column in filled if column not in wanted]
+    others = [column for column in schema.columns if column not in wanted]
     inputs = [column for column in others if column.kind != "unused"]
     if not (inputs and len(table)):
         raise InputError(f"{source} needs rows with a target and at least one input that varies")
@@ -56,7 +56,7 @@ def _numbers(table: Table, column: Column) -> np.ndarray:
 
 
 def _outputs(table: Table, column: Column) -> Iterator[tuple[str, np.ndarray]]:
-    """Numbers are targets as they are. Two labels become one output of 0 or 1, and more get an output each."""
+    """Numbers are targets as they are. Two labels become one output, and more get an output each."""
     if column.kind == "unused":
         raise InputError(f'the last column, "{column.name}", is no target ({column.reason}); use --target')
     if column.kind != "category":
@@ -74,4 +74,6 @@ def _outputs(table: Table, column: Column) -> Iterator[tuple[str, np.ndarray]]:
 def _refuse_gaps(column: Column, gaps: np.ndarray) -> None:
     if gaps.any():
         row = int(gaps.argmax()) + 1
-        raise InputError(f'column "{column.name}" has no value in row {row:,}; fill it in ({_WAY_OUT})')
+        raise InputError(
+            f'column "{column.name}" has no usable value in row {row:,}; fill it in ({_WAY_OUT})'
+        )

@@ -90,6 +90,8 @@ def learn(
             f'"{name}"' for name, large in zip(problem.input_names, scaling.large, strict=True) if large
         )
         note(f"Learning from {names} scaled to -1...1 (see --raw). The final weights take raw values.")
+        marked = zip(problem.input_names, scaling.large, strict=True)
+        network.input_names = tuple(name + " (scaled)" * bool(large) for name, large in marked)
 
     chosen = {
         name: value for name, value in (("rate", rate), ("max_trials", max_trials)) if value is not None
@@ -111,6 +113,7 @@ def learn(
         )
     if scaling:
         scaling.fold_into(network)
+        network.input_names = problem.input_names
     if as_json:
         say_json(_report(problem, run) | described(network))
     else:

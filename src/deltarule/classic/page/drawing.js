@@ -8,6 +8,7 @@ const ACTIVATIONS = {
   leaky_relu: u => (u > 0 ? u : 0.01 * u),
   silu: u => u * logistic(u),
   gelu: u => u * logistic(Math.sqrt(8 / Math.PI) * (u + 0.044715 * u ** 3)),
+  mish: u => u * Math.tanh(Math.log1p(Math.exp(u))),
   exponential: Math.exp,
 };
 const BLUE = [42, 111, 187], ORANGE = [224, 123, 40], PAPER = [248, 248, 246];
