@@ -4,7 +4,7 @@ import warnings
 import zlib
 from collections.abc import Callable
 from copy import deepcopy
-from operator import attrgetter, is_
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -79,10 +79,9 @@ class BaseMLP(FittedMLP):
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise InputError("give both X_val and y_val, or neither")
         fresh = not (self.warm_start and self.__sklearn_is_fitted__())
-        if fresh:
-            self._learner = self._raw = None
         data = self._validated(X, y, sample_weight, fresh)
         if fresh:
+            self._learner = self._raw = self._last_run = None
             self._start(data, self.scale, None)
         elif self._current().perceptron.architecture.sizes[1:-1] != hidden_sizes(self.hidden_layer_sizes):
             raise InputError("warm_start cannot change hidden_layer_sizes; fit with warm_start=False")
@@ -108,7 +107,7 @@ class BaseMLP(FittedMLP):
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         prepared, learner = self._prepared, self._learner
-        if not (prepared and learner and all(map(is_, prepared.read(self), prepared.values))):
+        if not (prepared and learner and prepared.read(self.__dict__) == prepared.values):
             self._validate_params()
             if not self.__sklearn_is_fitted__():
                 if self.early_stopping:
@@ -202,8 +201,9 @@ class BaseMLP(FittedMLP):
             learner.perceptron = Perceptron.from_arrays(architecture, learner.perceptron.arrays())
             self._take_up(learner, self._decoding)
         self._last_run = None
-        read = attrgetter(*self._parameter_constraints)
-        self._prepared = _Prepared(recipe_of(self, self._loss()), read, read(self))
+        # The sizes may be an array, which == cannot compare, and only a new network reads them.
+        read = itemgetter(*self._parameter_constraints.keys() - {"hidden_layer_sizes"})
+        self._prepared = _Prepared(recipe_of(self, self._loss()), read, read(self.__dict__))
         return self._prepared.recipe
 
     def _problem(self, given: Data, own_validation: Data | None) -> Problem:
