@@ -11,6 +11,7 @@ ACTIVATIONS = {
     "leaky_relu": lambda u: np.where(u > 0, u, 0.01 * u),
     "silu": lambda u: u * expit(u),
     "gelu": lambda u: 0.5 * u * (1 + np.tanh(np.sqrt(2 / np.pi) * (u + 0.044715 * u**3))),
+    "mish": lambda u: u * np.tanh(np.logaddexp(0, u)),
     "exponential": np.exp,
 }
 OUTPUTS = ACTIVATIONS | {"softmax": lambda u: softmax(u, axis=1), "binary": lambda u: expit(np.c_[-u, u])}
@@ -32,7 +33,7 @@ LOSSES = {
 
 
 def embedded(embedding, arrays, X):
-    x = X[:, : embedding.numbers]
+    x = X[:, embedding.first :][:, : embedding.numbers]
     parts = [x * arrays["scales"]]
     if embedding.waves:
         waves = np.sin(2 * np.pi * (arrays["frequencies"] * x[:, None] + arrays["phases"]))

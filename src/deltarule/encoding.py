@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,16 +125,19 @@ class Encoding:
                 raise ValueError(f"{column.name} is not read as its kind says")
 
     @cached_property
-    def _by_column(self) -> list[tuple[str, list[int]]]:
-        order = sorted(range(len(self.features)), key=lambda index: self.features[index].column)
-        return [(name, list(group)) for name, group in groupby(order, lambda i: self.features[i].column)]
+    def by_column(self) -> dict[str, list[int]]:
+        """The indices of each column's features."""
+        indices: dict[str, list[int]] = {}
+        for index, feature in enumerate(self.features):
+            indices.setdefault(feature.column, []).append(index)
+        return indices
 
     def encode(self, table: Table) -> tuple[np.ndarray, Novelty]:
         """The float32 inputs for a table that has been matched to the schema."""
         count = len(table)
         encoded = np.empty((count, len(self.features)), np.float32)
         novelty = Novelty(np.zeros(count, bool), np.zeros(count, np.int64), Counter(), Counter())
-        for name, indices in self._by_column:
+        for name, indices in self.by_column.items():
             column = self._read(table, name, novelty)
             for index in indices:
                 x = column

@@ -89,7 +89,7 @@ class Model:
         if self.encoding:
             return self.encoding.schema
         names = self.input_names or [str(number + 1) for number in range(self.members[0].architecture.inputs)]
-        return Schema(tuple(Column(name, "number") for name in names))
+        return Schema(tuple(Column(name, "number") for name in names), header=bool(self.input_names))
 
     @property
     def classes_(self) -> np.ndarray | None:

@@ -1,6 +1,6 @@
 """A list of layers over one flat parameter vector."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from deltarule.engine import forward, layout
-from deltarule.engine.activations import ACTIVATION_NAMES
+from deltarule.engine.activations import ACTIVATION_NAMES, ACTIVATIONS
 from deltarule.engine.embedding import LOOKUP_WIDTH, MIXES
 from deltarule.engine.threads import side_by_side, thread_count
 from deltarule.engine.vectors import CACHE_LINE
@@ -40,10 +40,13 @@ class Embedding:
     numbers: int
     waves: int
     lookups: tuple[Lookup, ...] = ()
+    first: int = 0
 
     def __post_init__(self) -> None:
         lookups_fit = all(0 <= lookup.column < self.inputs and lookup.rows > 1 for lookup in self.lookups)
-        if not (lookups_fit and 0 <= self.numbers <= self.inputs and self.waves >= 0):
+        if not (
+            lookups_fit and 0 <= self.first <= self.first + self.numbers <= self.inputs and self.waves >= 0
+        ):
             raise InputError("the embedding reads columns that it does not have")
 
     @property
@@ -73,6 +76,8 @@ class Architecture:
             raise InputError(f"a network needs inputs, outputs and a unit in every layer, not {self.sizes}")
         if not set(self.activations) <= set(ACTIVATION_NAMES):
             raise InputError(f"the activations must be among {', '.join(ACTIVATION_NAMES)}")
+        if not set(self.activations[:-1]) <= set(ACTIVATIONS):
+            raise InputError("only the output layer can give probabilities")
         if self.activations[-1] == "binary" and self.sizes[-1] != 1:
             raise InputError("a binary output is one unit")
         if self.embedding and self.embedding.units != self.sizes[0]:
@@ -151,7 +156,14 @@ class Perceptron:
         self.shift, self.scale = shift[: architecture.inputs], scale[: architecture.inputs]
         self.scale[:] = 1
         self.net = layout.Net(
-            self.parameters, self.layers, lookups, embedding.numbers, embedding.waves, shift, scale
+            self.parameters,
+            self.layers,
+            lookups,
+            embedding.first,
+            embedding.numbers,
+            embedding.waves,
+            shift,
+            scale,
         )
         self._shape = architecture.inputs, architecture.outputs
 

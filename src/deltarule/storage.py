@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,8 +21,18 @@ from deltarule.perceptron import Architecture, Perceptron
 
 FORMAT_VERSION = 1
 _KEY = "deltarule"
+_OPENING = b'{"__metadata__":{"deltarule":'
+_LONGEST_HEADER = 100_000_000  # the most that safetensors allows
 _SIGNATURE = re.compile(rb'"(deltarule|members\.0\.[a-z.0-9]+)":')
-_FAULTS = (safetensors.SafetensorError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
+_FAULTS = (
+    safetensors.SafetensorError,
+    RecursionError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+)
 
 
 def save(model: Trained, path: FilePath) -> None:
@@ -70,16 +81,18 @@ class _Newer(InputError):
 def _diagnosis(path: Path, fault: Exception) -> str:
     size = path.stat().st_size
     with path.open("rb") as file:
-        header_size = int.from_bytes(file.read(8), "little")
-        header = file.read(min(header_size, size, 100_000_000))
-    cut_in_the_opening = size == 0 or (header and f'{{"__metadata__":{{"{_KEY}":'.encode().startswith(header))
-    if not (cut_in_the_opening or _SIGNATURE.search(header)):
+        header_size, opening = int.from_bytes(file.read(8), "little"), file.read(_LONGEST_HEADER)
+    if not (size == 0 or _SIGNATURE.search(opening) or (opening and _OPENING.startswith(opening))):
         return "is not a deltarule model"
     try:
-        ends = [
-            entry["data_offsets"][1] for name, entry in json.loads(header).items() if name != "__metadata__"
-        ]
-        truncated = size < 8 + header_size + max(ends)
+        header, end = json.JSONDecoder().raw_decode(opening.decode("latin-1"))
+        data_size = max(entry["data_offsets"][1] for name, entry in header.items() if name != "__metadata__")
+        lengths = (
+            math.prod(entry["shape"]) * int(entry["dtype"][1:]) // 8
+            for entry in header.values()
+            if "shape" in entry
+        )
+        truncated = header_size - end < 8 and sum(lengths) == data_size > size - 8 - header_size
     except _FAULTS:
         truncated = size == 0 or size < 8 + header_size
     if truncated:

@@ -90,7 +90,7 @@ def test_gradient_is_right_for_any_shape_and_batch(sizes, batch):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("numbers", "waves", "batch"), [(11, 5, 37), (3, 0, 1), (0, 0, 300), (17, 2, 600)])
 def test_embedding_gradient_agrees_with_finite_differences(numbers, waves, batch, dtype):
-    embedding = Embedding(numbers + 2, numbers, waves, (Lookup(0, 7, 3, 2), Lookup(numbers + 1, 2)))
+    embedding = Embedding(numbers + 2, numbers, waves, (Lookup(0, 7, 3, 2), Lookup(numbers + 1, 2)), first=1)
     perceptron = random_perceptron([embedding.units, 13, 3], dtype=dtype, embedding=embedding)
     assert_gradient_is_right(perceptron, SOFTMAX, random_data(perceptron, SOFTMAX, batch), Batching(batch, 2))
 

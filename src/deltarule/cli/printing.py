@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -36,3 +37,19 @@ def aligned(rows: Iterable[Sequence[Any]]) -> str:
     cells = [[harmless(str(cell)).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def listed(groups: Mapping[str, Sequence[str]]) -> str:
+    """Each heading with its entries beside it, wrapped."""
+    width = max(map(len, groups), default=0) + 4
+    return "\n".join(
+        textwrap.fill(
+            harmless(", ".join(entries)),
+            100,
+            initial_indent=f"  {heading}".ljust(width),
+            subsequent_indent=" " * width,
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+        for heading, entries in groups.items()
+    )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import pi
 
 from deltarule.engine.functions import exp
-from deltarule.engine.vectors import Value, at_least, spread, where
+from deltarule.engine.vectors import Value, at_least, at_most, spread, where
 
 LEAK = 0.01
 GELU_LINEAR = 2 * (2 / pi) ** 0.5
@@ -45,6 +45,14 @@ def gelu(u: Value) -> tuple[Value, Value]:
     return u * gate, gate + u * gate_slope * (GELU_LINEAR + 3 * GELU_CUBIC * (u * u))
 
 
+def mish(u: Value) -> tuple[Value, Value]:
+    """u·tanh(ln(1 + eᵘ)) (Misra, 2019), with one exponential and one division."""
+    e = exp(at_most(u, 20))
+    rest = 1 / (e * (e + 2) + 2)
+    gate = e * (e + 2) * rest
+    return u * gate, gate + at_most(u, 20) * (4 * e * (e + 1) * rest) * rest
+
+
 def exponential(u: Value) -> tuple[Value, Value]:
     o = exp(u)
     return o, o
@@ -52,7 +60,7 @@ def exponential(u: Value) -> tuple[Value, Value]:
 
 ACTIVATIONS: dict[str, Callable[[Value], tuple[Value, Value]]] = {
     activation.__name__: activation
-    for activation in (identity, logistic, tanh, relu, leaky_relu, silu, gelu, exponential)
+    for activation in (identity, logistic, tanh, relu, leaky_relu, silu, gelu, mish, exponential)
 }
 
 # An output layer may also give class probabilities, which depend on more than one unit's u.

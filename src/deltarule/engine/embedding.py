@@ -2,7 +2,7 @@
 
 Its outputs are, side by side:
 
-- for each of the first `numbers` inputs x, the scaled number s·x;
+- for each of the `numbers` inputs x from `first` on, the scaled number s·x;
 - for each of those again, `MIXES` times over, Σ m·sin(2π·(f·x + p)) over `waves` waves;
 - for each lookup, `LOOKUP_WIDTH` values from a table, interpolated between the two rows nearest to the
   position. A category's position is its code; a number's slides along the table.
@@ -75,7 +75,7 @@ def embed(net: Any, layer: Layer, rows: Any) -> None:
     for number in steps(0, net.numbers, now.lanes):
         count = net.numbers - number
         for row in steps(0, rows.count):
-            x = inputs.row(row).load(number)
+            x = inputs.row(row).load(net.first + number, count)
             outputs.row(row).store(number, x * w.load(number), count)
             with when(net.waves > 0):
                 sums = [Cell(spread(0)) for _ in range(MIXES)]
@@ -106,13 +106,15 @@ def embedding_gradient(
         count = at_least(net.numbers - number, 0)
         by_scale = Cell(spread(0))
         for row in steps(0, rows.count):
-            by_scale.value += inputs.row(row).load(number) * deltas.row(row).load(number, count)
+            by_scale.value += inputs.row(row).load(net.first + number, count) * deltas.row(row).load(
+                number, count
+            )
         add(number, by_scale.value)
         for index in steps(0, net.waves):
             wave = _wave_offsets(net, number, index)
             by_frequency, by_phase, *by_mix = (Cell(spread(0)) for _ in range(2 + MIXES))
             for row in steps(0, rows.count):
-                x = inputs.row(row).load(number)
+                x = inputs.row(row).load(net.first + number, count)
                 angle = w.load(wave.frequency) * x + w.load(wave.phase)
                 height, by_height = sine(angle), spread(0)
                 for total, mix, output in zip(by_mix, wave.mixes, _mixed_outputs(net, number), strict=True):

@@ -34,7 +34,8 @@ class Net(NamedTuple):
     parameters: Reals
     layers: Annotated[np.ndarray, LAYER]
     lookups: Annotated[np.ndarray, LOOKUP]
-    # An embedding's first `numbers` inputs each pass through `waves` sines.
+    # An embedding's `numbers` inputs from `first` on each pass through `waves` sines.
+    first: int
     numbers: int
     waves: int
     # A dense input x enters as (x − shift)·scale, in double precision.

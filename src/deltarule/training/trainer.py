@@ -101,17 +101,20 @@ class Trainer:
         )
 
     def epoch(
-        self, examples: learning.Examples, step: Step | Callable[[float], Step], seed: int = 0
+        self, examples: learning.Examples, step: Step | Callable[[float], Step | None], seed: int = 0
     ) -> float:
         """One pass in the order of `examples.order`; gives the mean loss, with the L2 term.
 
-        `step` may be a function of the share of the pass that is done. `seed` decides the dropout.
+        `step` may be a function of the share of the pass that is done, and end it with None.
+        `seed` decides the dropout.
         """
         count = examples.order.size
         self._memory.penalties.fill(0)
         for start in range(0, count, self._rows_per_call):
             stop = min(count, start + self._rows_per_call)
             now = step((start + stop) / (2 * count)) if callable(step) else step
+            if now is None:
+                return float(examples.losses[: max(1, start)].mean(dtype=np.float64))
             self._run(examples, self._rule(_OPTIMISER_NUMBERS[now.optimiser], now, seed), start, stop)
             self.steps_taken += -((start - stop) // self.batching.size)
         return float(examples.losses.sum(dtype=np.float64) + self._memory.penalties.sum()) / count

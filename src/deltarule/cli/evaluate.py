@@ -1,0 +1,49 @@
+from typing import Annotated
+
+from typer import Option
+
+from deltarule.cli.printing import AsJson, aligned, note, say, say_json
+from deltarule.cli.reading import Jobs, ModelFile, TableFile, reads_table
+from deltarule.errors import InputError
+from deltarule.tables.options import ReadOptions, counted
+from deltarule.views.summaries import score_rows
+
+
+@reads_table("kind")
+def evaluate(
+    model_file: ModelFile,
+    file: TableFile,
+    target: Annotated[
+        list[str] | None, Option(help="The column of right answers.  [default: as in training]")
+    ] = None,
+    weight: Annotated[str | None, Option(help="A column of row weights.")] = None,
+    jobs: Jobs = None,
+    as_json: AsJson = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Score a model on a table that has the right answers."""
+    from deltarule import scoring
+    from deltarule.dataset import Roles, read_dataset
+    from deltarule.storage import load
+
+    model = load(model_file)
+    task, targets = model.decoding.task, tuple(target or model.decoding.targets)
+    needed = 1 if task == "classes" else model.members[0].architecture.outputs
+    if len(targets) != needed:
+        raise InputError(f"name {counted(needed, 'column')} of right answers with --target")
+    roles = Roles(targets, "classes" if task == "classes" else "numbers", weight)
+    data = read_dataset(file, reading, roles, model.schema)
+    for remark in data.notes:
+        note(remark)
+    truth = data.truth(model)
+    if task == "classes" and (strangers := int((truth.values < 0).sum())):
+        example = data.y[truth.values < 0][0]
+        note(
+            f'{counted(strangers, "row")} of a class that the model does not know, such as "{example}", count as wrong'
+        )
+    scores = scoring.scores(model, scoring.predictions(model, data.table, jobs), truth, truth)
+    if as_json:
+        say_json({"rows": len(data.table), "scores": [score._asdict() for score in scores]})
+    else:
+        say(f"Scores on {counted(len(data.table), 'row')}:\n{aligned(score_rows(scores))}")

@@ -1,0 +1,47 @@
+from collections import Counter
+
+from deltarule.cli.printing import AsJson, aligned, listed, say, say_json
+from deltarule.cli.reading import ModelFile
+from deltarule.views.summaries import columns_as_json, columns_by_kind, score_rows
+
+
+def inspect(model_file: ModelFile, as_json: AsJson = False) -> None:
+    """Show what a saved model reads, predicts and is made of."""
+    from deltarule.storage import load
+
+    model = load(model_file)
+    decoding, scored = model.decoding, model.facts.get("scored")
+    classes = [] if decoding.classes is None else decoding.classes.tolist()
+    networks = [member.architecture for member in model.members]
+    weights = sum(network.weight_count for network in networks)
+    if as_json:
+        say_json(
+            {
+                "face": model.face,
+                "task": decoding.task,
+                "targets": decoding.targets,
+                "classes": [label if isinstance(label, int | float) else str(label) for label in classes],
+                "columns": columns_as_json(model.schema),
+                "networks": [{"sizes": each.sizes, "activations": each.activations} for each in networks],
+                "shares": model.shares,
+                "weights": weights,
+                "epochs": [len(history.loss) for history in model.histories],
+                "settings": model.settings,
+                "scored": scored,
+            }
+        )
+        return
+    shapes = Counter(f"{'-'.join(map(str, each.sizes))} {each.activations[0]}" for each in networks)
+    facts = {
+        "predicts": decoding.targets,
+        decoding.task: [str(label) for label in classes],
+        "networks": [f"{count} × {shape}" for shape, count in shapes.items()],
+        "weights": [f"{weights:,} of {model.members[0].dtype}"],
+        "epochs": [str(len(history.loss)) for history in model.histories if history.loss],
+        "settings": [f"{name}={value!r}" for name, value in model.settings.items() if value is not None],
+    }
+    say(f"{model.face}\n{listed({heading: entries for heading, entries in facts.items() if entries})}")
+    say(f"Columns:\n{listed(columns_by_kind(model.schema))}")
+    if scored:
+        scores = [tuple(score.values()) for score in scored["scores"]]
+        say(f"Scores on {scored['rows']:,} held-out rows ({scored['how']}):\n{aligned(score_rows(scores))}")

@@ -1,0 +1,126 @@
+from enum import StrEnum
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from deltarule.cli.printing import AsJson, aligned, listed, note, say, say_json
+from deltarule.cli.reading import Jobs, TableFile, reads_table
+from deltarule.errors import InputError
+from deltarule.files import check_output
+from deltarule.tables.options import ReadOptions, counted
+from deltarule.views.summaries import columns_as_json, columns_by_kind, score_rows
+
+if TYPE_CHECKING:
+    from deltarule.dataset import Dataset
+
+
+class Task(StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+@reads_table()
+def train(
+    file: TableFile,
+    target: Annotated[list[str], Option(help="The column to predict. Repeat it for several numbers.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The model file.  [default: a new one, named after FILE]")
+    ] = None,
+    task: Annotated[Task | None, Option(help="Overrule the guess of what the target is.")] = None,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same model.")] = 0,
+    report: Annotated[Path | None, Option(help="Also write a page of scores and plots (.html).")] = None,
+    weight: Annotated[str | None, Option(help="A column of row weights.")] = None,
+    balanced: Annotated[bool, Option("--balanced", help="Give every class the same total weight.")] = False,
+    group: Annotated[str | None, Option(help="Hold out whole groups of this column.")] = None,
+    time: Annotated[str | None, Option(help="Hold out the latest rows by this column.")] = None,
+    shuffled: Annotated[
+        bool, Option("--shuffled", help="Hold out random rows even if they have a time stamp.")
+    ] = False,
+    validation: Annotated[str | None, Option(metavar="FILE", help="Score on these rows instead.")] = None,
+    ensemble_size: Annotated[
+        int | None, Option(min=1, max=1000, help="How many networks to average.")
+    ] = None,
+    width: Annotated[int | None, Option(min=1, help="Units in each hidden layer.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="The most passes over the rows.")] = None,
+    time_limit: Annotated[float | None, Option(help="Seconds for all of the training.")] = None,
+    small: Annotated[bool, Option("--small", help="One small network, for a device.")] = False,
+    jobs: Jobs = None,
+    as_json: AsJson = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Train a model on a table, score it and save it."""
+    if time_limit is not None and not time_limit > 0:
+        raise InputError(f"--time-limit must be more than 0 seconds, not {time_limit}")
+    inputs = "/dev/stdin" if file == "-" else file, validation
+    for path, others in ((output, inputs), (report, (*inputs, output))):
+        if path:
+            check_output(path, *others)
+
+    from deltarule.dataset import Roles, read_dataset
+
+    wanted: Any = task and {Task.classification: "classes", Task.regression: "numbers"}[task]
+    data = read_dataset(file, reading, Roles(tuple(target), wanted, weight, group, time))
+    _tell_what_was_read(data, guessed=task is None)
+    if balanced and data.task != "classes":
+        raise InputError("--balanced is for classes, and the target is a number")
+
+    from deltarule import assessment
+    from deltarule.storage import save
+
+    settings = {"random_state": seed, "ensemble_size": ensemble_size, "width": width, "epochs": epochs}
+    settings |= {"small": small, "n_jobs": jobs, "verbose": True} | (
+        {"class_weight": "balanced"} if balanced else {}
+    )
+    assessment.check_target(data)
+    if validation:
+        unseen = read_dataset(validation, reading, Roles(tuple(target), data.task), data.inputs)
+        model = assessment.fit(data, settings | {"time_limit": time_limit})
+        assessed: Any = assessment.assess(model, data, unseen, f"those of {Path(validation).name}")
+    else:
+        halved = settings | {"time_limit": time_limit and time_limit / 2}
+        assessed = assessment.assess_on_holdout(data, halved, shuffled)
+        model = assessment.fit(data, halved)
+    model.facts["scored"] = assessed and assessed.to_json()
+    output = output or _new_name(file, report)
+    save(model, output)
+
+    if as_json:
+        read = {"rows": len(data.table), "columns": columns_as_json(data.inputs), "notes": data.notes}
+        say_json(read | {"task": data.task, "scored": model.facts["scored"], "model": str(output)})
+    else:
+        if assessed:
+            say(f"Scores on {counted(len(assessed.predicted), 'held-out row')} ({assessed.how}):")
+            say(aligned(score_rows(assessed.scores)))
+        else:
+            say("There are too few rows to hold any out, so there is no score.")
+        say(f"Saved {output}, trained on all {counted(len(data.table), 'row')}.")
+    if report:
+        from deltarule.views.report import write_report
+
+        write_report(report, model, data, assessed)
+        note(f"Wrote {report}.")
+
+
+def _tell_what_was_read(data: "Dataset", guessed: bool) -> None:
+    note(f"Read {counted(len(data.table), 'row')} and {counted(len(data.inputs.columns), 'input column')}:")
+    if data.inputs.columns:
+        note(listed(columns_by_kind(data.inputs)))
+    for remark in data.notes:
+        note(f"Note: {remark}")
+    names = ", ".join(f'"{target.name}"' for target in data.targets)
+    what, other = "a number", Task.classification
+    if data.task == "classes":
+        what, other = f"one of {len(set(data.y.tolist())):,} classes", Task.regression
+    open_to_doubt = guessed and len(data.targets) == 1 and data.targets[0].kind == "number"
+    note(f"Predicting {names} as {what}" + (f" (--task {other} overrules this)." if open_to_doubt else "."))
+
+
+def _new_name(file: str, report: Path | None) -> Path:
+    stem = "model" if file == "-" else Path(Path(file).name.removesuffix(".gz")).stem
+    names = (
+        Path(f"{stem}-{number}.safetensors" if number > 1 else f"{stem}.safetensors") for number in count(1)
+    )
+    return next(name for name in names if not (name.exists() or name.is_symlink() or name == report))
