@@ -9,7 +9,7 @@ from scipy.linalg import get_blas_funcs
 from deltarule.engine.compiling import Doubles, Kernel, compiled
 from deltarule.training.full_batch import Objective
 
-_STEPS_PER_FACTOR, _TRIES_PER_STEP = 16, 12
+_FEWEST_STEPS, _MOST_STEPS, _TRIES_PER_STEP = 16, 40, 12
 _DOUBLE = np.dtype(np.float64)
 
 
@@ -25,10 +25,11 @@ def steps_from(objective: Objective, point: Point, factor: np.ndarray) -> tuple[
     In the coordinates Lᵀ·w the Levenberg-Marquardt step is plain descent, which BFGS then corrects.
     """
     solve = get_blas_funcs("trsv", [factor])
-    moves, turns = np.empty((2, _STEPS_PER_FACTOR, point.position.size))
+    steps = min(max(_FEWEST_STEPS, len(factor) // 24), _MOST_STEPS)  # a larger factor cost more gradients
+    moves, turns = np.empty((2, steps, point.position.size))
     slope, pairs, first_length = solve(factor, point.gradient, lower=True), 0, 0.0
-    scratch = np.empty(2 * _STEPS_PER_FACTOR)
-    for _ in range(_STEPS_PER_FACTOR):
+    scratch = np.empty(2 * steps)
+    for _ in range(steps):
         direction = np.negative(slope, out=moves[pairs])
         _correct[_DOUBLE](direction, moves.reshape(-1), turns.reshape(-1), pairs, scratch)
         step = solve(factor, direction, lower=True, trans=1)
