@@ -1,0 +1,97 @@
+"""`deltarule sweep`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from deltarule.cli.printing import AsJson, note, say, say_json
+from deltarule.cli.reading import Jobs, reads_table
+from deltarule.cli.train import Task
+from deltarule.errors import InputError
+from deltarule.tables.options import ReadOptions, counted
+
+_VALUES = "A setting and its values: rate=0.3,1,3, rate=log:0.01:10:7, width=2..8, hidden=4,4x3. Repeatable."
+
+
+@reads_table()
+def sweep(
+    source: Annotated[
+        str,
+        Argument(metavar="PROBLEM", help="xor, and, or, parityN, spirals, or a table file with --target."),
+    ],
+    vary: Annotated[list[str] | None, Option(metavar="NAME=VALUES", help=_VALUES)] = None,
+    fixed: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A setting for all runs. Repeatable.")
+    ] = None,
+    seeds: Annotated[
+        int | None, Option(help="Runs of each setting.  [default: 100 for the classic rule, else 3]")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", help="The CSV of runs, resumed if it exists.  [default: named after the sweep]"
+        ),
+    ] = None,
+    plot: Annotated[Path | None, Option(help="Also write a page of plots (.html).")] = None,
+    jobs: Jobs = None,
+    dask: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
+    ] = None,
+    target: Annotated[list[str] | None, Option(help="A table's column to predict. Repeatable.")] = None,
+    classic: Annotated[
+        bool, Option("--classic", help="Learn the table as `learn` does, not `train`.")
+    ] = False,
+    task: Annotated[Task | None, Option(help="As for `train`.")] = None,
+    weight: Annotated[str | None, Option(help="As for `train`.")] = None,
+    group: Annotated[str | None, Option(help="As for `train`.")] = None,
+    time: Annotated[str | None, Option(help="As for `train`.")] = None,
+    shuffled: Annotated[bool, Option("--shuffled", help="As for `train`.")] = False,
+    as_json: AsJson = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Run a grid of settings with many seeds, and find the best."""
+    from deltarule.sweeps import check_outputs
+    from deltarule.sweeps.conduct import Workers, conduct
+    from deltarule.sweeps.study import Grid
+    from deltarule.sweeps.subjects import FileOptions, study_of_source
+    from deltarule.sweeps.values import parse_value
+
+    check_outputs(output, plot, source)
+    varied = _by_name("--vary", vary)
+    steady = {name: parse_value(text) for name, text in _by_name("--set", fixed).items()}
+    study = study_of_source(
+        source, FileOptions(target, classic, task, weight, group, time, shuffled, reading)
+    )
+    grid = Grid.of(study, varied, steady)
+    for text in study.notes:
+        note(text)
+    output = output or Path(f"sweep-{grid.fingerprint(study)[:9]}.csv")
+    result = conduct(study, grid, seeds, output, Workers(jobs, dask))
+    earlier = f", after {result.resumed:,} that were there" if result.resumed else ""
+    note(f"Wrote {counted(len(result.rows) - result.resumed, 'run')} to {output}{earlier}.")
+    if plot:
+        from deltarule.sweeps.page import write_page
+
+        write_page(plot, result)
+        note(f"Wrote {plot}.")
+    if as_json:
+        say_json(result.to_json() | {"output": str(output)})
+    else:
+        say(str(result))
+    if all(summary.failed == summary.runs for summary in result.summaries):
+        raise Exit(1)
+
+
+def _by_name(flag: str, pairs: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, text = pair.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals:
+            raise InputError(f'{flag} takes a name, "=" and what to try, such as rate=0.3, not "{pair}"')
+        if name in found:
+            raise InputError(f'{flag} names "{name}" twice; name it once')
+        found[name] = text
+    return found
