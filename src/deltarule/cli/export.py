@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from deltarule.cli.printing import AsJson, say, say_json
 from deltarule.cli.reading import ModelFile, reads_table
@@ -12,7 +12,7 @@ from deltarule.tables.options import ReadOptions
 @reads_table("kind")
 def export(
     model_file: ModelFile,
-    output: Annotated[Path, Argument(metavar="OUTPUT", help="A .onnx file or a C header (.h) to write.")],
+    output: Annotated[Path, Option("--output", "-o", help="A .onnx file or a C header (.h) to write.")],
     check: Annotated[
         str | None, Option(metavar="FILE", help="A table of your own to check the export on; - for a pipe.")
     ] = None,

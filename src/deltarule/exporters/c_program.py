@@ -36,7 +36,7 @@ def host_toolchain() -> Toolchain:
 
 
 def run(sources: dict[str, bytes], interface: Interface, rows: Rows, toolchain: Toolchain) -> Answers:
-    """`sources` has check.c, which writes for each row the values, then any labels, then any unknown count."""
+    """`sources` has check.c, which writes each row's values, then any labels and any unknown count."""
     compiler = toolchain.compiler[0]
     try:
         written = _output(sources, _packed(interface, rows), toolchain)

@@ -25,11 +25,11 @@ class Member(NamedTuple):
 
 
 class StepEntry(NamedTuple):
-    """A step has `count` constants from `first` on. An interpolation's knots are followed by as many values."""
+    """`size` constants from `first` on. An interpolation's knots are followed by as many values."""
 
     kind: str
     first: int
-    count: int
+    size: int
 
 
 class FeatureEntry(NamedTuple):

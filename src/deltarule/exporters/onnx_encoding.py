@@ -71,7 +71,7 @@ def _fill(g: Graph, x: Tensor, steps: list[Fill]) -> Tensor:
 
 
 def _interpolate(g: Graph, x: Tensor, steps: list[Interpolate]) -> Tensor:
-    """A binary search in all the features' knots at once. Where, unlike Min and Max, is sure to keep a NaN."""
+    """A binary search in all the features' knots at once. Where, unlike Max, is sure to keep a NaN."""
     knots = g.constant(np.concatenate([step.knots for step in steps]), DOUBLE)
     values = g.constant(np.concatenate([step.values for step in steps]), DOUBLE)
     for beyond, end in (("Less", 0), ("Greater", -1)):

@@ -77,7 +77,7 @@ class Trial:
         where = f"your row {own + 1:,}" if own >= 0 else "a made-up row"
         return InputError(
             f"on {where} the export differs from predict {fault}, so nothing was written. A float32 network"
-            " with very large weights or unscaled inputs can do this: train it on float64 data or with scaling"
+            " with very large weights or unscaled inputs can do this: train it with scaling or in float64"
         )
 
     def _input_dtype(self, model: Model) -> np.dtype:
