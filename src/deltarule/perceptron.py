@@ -165,6 +165,9 @@ class Perceptron:
             shift,
             scale,
         )
+        self._spare = (
+            int(self.layers[-1]["columns"]) + 8
+        ) * CACHE_LINE // self.dtype.itemsize + 2 * CACHE_LINE
         self._shape = architecture.inputs, architecture.outputs
 
     def views(self, flat: np.ndarray | None = None) -> dict[str, np.ndarray]:
@@ -249,7 +252,7 @@ class Perceptron:
 
     def _predict_rows(self, source: layout.Source, out: np.ndarray, start: int, stop: int) -> None:
         capacity = min(stop - start, 48) or 1
-        work = np.empty(capacity * self.work_per_row + 2 * CACHE_LINE, self.dtype)
+        work = np.empty(capacity * self.work_per_row + self._spare, self.dtype)
         if not forward.predict[self.dtype](self.net, source, out, work, capacity, start, stop):
             raise InputError(f"Input X contains NaN, infinity or a value too large for {self.dtype}.")
 

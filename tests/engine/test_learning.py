@@ -53,7 +53,7 @@ def assert_gradient_is_right(perceptron, loss, data, batching, engine_data=None)
     batch, arrays = Data(*(part[last] for part in data)), perceptron.arrays()
     random = np.random.default_rng(0)
     for name, gradient in perceptron.views(flat).items():
-        direction, size = random.normal(size=gradient.shape), 1e-7
+        direction, size = random.normal(size=gradient.shape), 2e-8
         up, down = (
             reference.mean_loss(
                 perceptron.architecture, arrays | {name: arrays[name] + move * direction}, batch, loss, 0.3

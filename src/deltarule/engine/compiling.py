@@ -24,7 +24,7 @@ Bytes = Annotated[np.ndarray, np.dtype(np.uint8)]
 # Without Numba's runtime, code that allocates does not compile and arrays are not reference-counted.
 _FLAGS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-compiled: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable(**_FLAGS)
+compiled: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable(forceinline=True, **_FLAGS)
 """Marks a function that kernels call."""
 
 inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable(inline="always", **_FLAGS)

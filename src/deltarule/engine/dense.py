@@ -35,6 +35,16 @@ def weights_of(layer: Layer, parameters: Any) -> Matrix:
     return Matrix(parameters + layer.weights, layer.stride)
 
 
+def by_unit(layer: Layer, rows: Rows, scratch: Pointer) -> Iterator[tuple[Value, Pointer]]:
+    """The layer's outputs with vectors along the rows, which wastes no lanes on a layer of few units.
+
+    Gives the first of each few rows, and a copy of them that has a vector for each unit.
+    """
+    turned = transposed_panels_of(outputs_of(layer, rows), rows.count, layer.columns, scratch.aligned())
+    for first in steps(0, rows.count, now.lanes):
+        yield first, turned(first, 1)(0)
+
+
 def _net_inputs(net: Net, layer: Layer, rows: Rows, tiles: Tiles, count: Any) -> None:
     x, w, u = inputs_of(layer, rows), weights_of(layer, net.parameters), outputs_of(layer, rows)
     Product(

@@ -5,13 +5,13 @@ from typing import Any
 
 from deltarule.engine.activations import ACTIVATION_NAMES, logistic
 from deltarule.engine.compiling import Kernel, Reals, inlined
-from deltarule.engine.dense import activate, drop_out, outputs_of, weigh, weigh_one
+from deltarule.engine.dense import activate, by_unit, drop_out, weigh, weigh_one
 from deltarule.engine.embedding import embed
 from deltarule.engine.inputs import gather, weigh_sparse
 from deltarule.engine.layout import EMBEDDING, Net, Rows, Source
-from deltarule.engine.losses import exponentials
+from deltarule.engine.losses import softmax
 from deltarule.engine.processor import flush_denormals, restore_mode
-from deltarule.engine.vectors import Pointer, now, routine, spread, steps, when
+from deltarule.engine.vectors import CACHE_LINE, Pointer, at_most, now, routine, steps, when, where
 
 _SOFTMAX, _BINARY = ACTIVATION_NAMES.index("softmax"), ACTIVATION_NAMES.index("binary")
 
@@ -43,33 +43,31 @@ def forward(net: Net, source: Source, rows: Rows, learning: bool, dropout: float
 
 
 @routine
-def _write_outputs(out: Pointer, layer: Layer, rows: Any) -> None:
-    outputs, units = outputs_of(layer, rows), layer.units
-    with when(layer.activation.equals(_BINARY)):
-        for row in steps(0, rows.count):
-            u, at = outputs.row(row)[0], 2 * (rows.position + row)
-            out[at], out[at + 1] = logistic(-u)[0], logistic(u)[0]
-    with when(layer.activation.equals(_SOFTMAX)):
-        for row in steps(0, rows.count):
-            line = outputs.row(row)
-            share = spread(1 / exponentials(line, line, units)[1])
-            for unit in steps(0, units, now.lanes):
-                line.store(unit, line.load(unit) * share)
-    with when(layer.activation.differs(_BINARY)):
-        for row in steps(0, rows.count):
-            for unit in steps(0, units):
-                out[(rows.position + row) * units + unit] = outputs.row(row)[unit]
+def _write_outputs(out: Pointer, layer: Layer, rows: Any, scratch: Pointer) -> None:
+    width = where(layer.activation.equals(_BINARY), 2, layer.units)
+    for first, u in by_unit(layer, rows, scratch):
+        with when(layer.activation.equals(_BINARY)):
+            u.store(now.lanes, logistic(u.load(0))[0])
+            u.store(0, logistic(-u.load(0))[0])
+        with when(layer.activation.equals(_SOFTMAX)):
+            softmax(u, layer.units)
+        for lane in steps(0, at_most(rows.count - first, now.lanes)):
+            for unit in steps(0, width):
+                out[(rows.position + first + lane) * width + unit] = u[unit * now.lanes + lane]
 
 
 @Kernel
 def predict(net: Net, source: Source, out: Reals, work: Reals, capacity: int, start: int, stop: int) -> bool:
-    """Write the outputs for the examples from `start` to `stop`, and tell if their inputs were finite."""
+    """Write the outputs for the examples from `start` to `stop`, and tell if their inputs were finite.
+
+    After its rows, the workspace has room for a vector for each output column.
+    """
     mode = flush_denormals()
     last, poison = net.layers[net.layers.size - 1], 0.0
     for position in range(start, stop, capacity):
         rows = Rows(work, capacity, 0, min(capacity, stop - position), source.starts[:0], position)
         poison += forward(net, source, rows, False, 0.0, 0)
         activate(last, rows, False)
-        _write_outputs(out, last, rows)
+        _write_outputs(out, last, rows, work[capacity * (last.deltas + last.stride) + CACHE_LINE :])
     restore_mode(mode)
     return poison == 0

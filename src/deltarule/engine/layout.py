@@ -25,7 +25,8 @@ LAYER = _record("kind activation inputs units columns stride weights outputs del
 # A share of the gradient that one thread computes and applies: rows of one layer, and their spans.
 BLOCK = _record("layer first last first_span last_span")
 # Parameters that learn alike: at `rate` times the common rate, and with `penalty` times the L2 and decay.
-SPAN = _record("start stop", "rate penalty")
+# `row` is the first one's row in a dense layer's matrix.
+SPAN = _record("start stop row", "rate penalty")
 # An embedding's table: `rows` rows at offset `table`, read at position shift + scale·x of input `column`.
 LOOKUP = _record("column table rows", "shift scale")
 

@@ -8,8 +8,8 @@ import numpy as np
 from deltarule.engine.compiling import Doubles, Integers, Kernel, Reals, compiled
 from deltarule.engine.dense import (
     bias_gradient,
+    by_unit,
     deltas_of,
-    outputs_of,
     pass_back,
     pass_back_one,
     weight_gradient,
@@ -20,21 +20,23 @@ from deltarule.engine.functions import scrambled
 from deltarule.engine.inputs import example, sparse_gradient
 from deltarule.engine.layout import BLOCK, EMBEDDING, SPAN, Net, Rows, Source
 from deltarule.engine.losses import LOSSES, softmax_cross_entropy
-from deltarule.engine.optimisers import OPTIMISERS
 from deltarule.engine.processor import claim, flush_denormals, meet, restore_mode
+from deltarule.engine.tiles import Matrix, transpose_into
+from deltarule.engine.updates import update, update_one
 from deltarule.engine.vectors import (
+    DOUBLE,
     Cell,
     FloatResult,
     Pointer,
     Value,
+    at_most,
     cases,
-    first_lanes,
     now,
+    packed,
     routine,
     spread,
     steps,
     when,
-    where,
 )
 
 MEASURE_ONLY = -1
@@ -87,64 +89,61 @@ class Memory(NamedTuple):
     penalties: Doubles  # written: each block's part of the L2 term, summed over the examples
 
 
+class _Job(NamedTuple):
+    net: Net
+    data: Examples
+    rule: Rule
+    plan: Plan
+    memory: Memory
+    scratch: Reals  # this thread's own
+
+
+class _Batch(NamedTuple):
+    start: int
+    size: int
+    shards: int
+    share: float  # 1 / the sum of its rows' weights
+    correction: float  # Adam's, at this step
+
+
 @routine
 def _output_deltas(
-    data: Any, layer: SimpleNamespace, rows: Any, rule: Any, share: Value, batch: Value
+    data: Any, layer: SimpleNamespace, rows: Any, rule: Any, batch: Any, scratch: Pointer
 ) -> None:
     """δ = ∂E/∂u of the output units, weighted so that the sum over a batch is its weighted mean."""
-    outputs, deltas, units = outputs_of(layer, rows), deltas_of(layer, rows), layer.units
-    for loss in cases(rule.loss, [*LOSSES.values(), None]):
-        for row in steps(0, rows.count):
-            number, u, delta = example(rows, row), outputs.row(row), deltas.row(row)
-            weight = Cell(share.to(now.real))
-            with when(data.weights.size > 0):
-                weight.value *= data.weights[number]
+    deltas, units = deltas_of(layer, rows), layer.units
+    for first, u in by_unit(layer, rows, scratch):
+        numbers = [example(rows, at_most(first + lane, rows.count - 1)) for lane in range(now.lanes)]
+        weights, errors = Cell(spread(batch.share)), Cell(spread(0))
+        with when(data.weights.size > 0):
+            weights.value *= packed(data.weights[number] for number in numbers)
+        for loss in cases(rule.loss, [*LOSSES.values(), None]):
             if loss is None:
-                error = softmax_cross_entropy(u, data.targets[number], delta, units, weight.value)
-            else:
-                errors = Cell(spread(0))
-                for unit in steps(0, units, now.lanes):
-                    t = data.targets.load(number * units + unit, units - unit)
-                    each, slope = loss(u.load(unit), t, spread(rule.loss_shape))
-                    errors.value += where(first_lanes(units - unit), each, 0)
-                    delta.store(unit, where(first_lanes(units - unit), slope * weight.value, 0))
-                error = errors.value.fold()
-            data.losses[rows.position + row] = error * (weight.value * batch)
-
-
-@routine
-def _update(w: Pointer, memory: Any, span: Any, shards: Value, rule: Any, l2: Value, c: Value) -> FloatResult:
-    """Change the span's parameters, and give the sum of the squares that they had."""
-    firsts, seconds = memory.moments, memory.moments + w.size
-    settings = SimpleNamespace(**rule._asdict() | {"rate": rule.rate * span.rate, "correction": c})
-    kept, squares = 1 - rule.decay * span.penalty, Cell(spread(0))
-    for optimiser in cases(rule.optimiser, OPTIMISERS.values()):
-        for at in steps(span.start, span.stop, now.lanes):
-            weights = w.load(at)
-            gradient = Cell(memory.gradients.load(at) + (l2 * span.penalty) * weights)
-            for shard in steps(1, shards):
-                gradient.value += memory.gradients.load(shard * w.size + at)
-            change, *remembered = optimiser(gradient.value, firsts.load(at), seconds.load(at), settings)
-            w.store(at, kept * weights + change)
-            squares.value += weights * weights
-            for moments, moment in zip((firsts, seconds), remembered, strict=True):
-                if moment is not None:
-                    moments.store(at, moment)
-    return squares.value.fold() * span.penalty
+                labels = packed(data.targets[number] for number in numbers)
+                errors.value = softmax_cross_entropy(u, labels, units, weights.value)
+                continue
+            for unit in steps(0, units):
+                t = packed(data.targets[number * units + unit] for number in numbers)
+                error, slope = loss(u.load(unit * now.lanes), t, spread(rule.loss_shape))
+                errors.value += error
+                u.store(unit * now.lanes, slope * weights.value)
+        count = rows.count - first
+        data.losses.store(rows.position + first, errors.value * weights.value * batch.size, count)
+        transpose_into(Matrix(deltas.row(first), deltas.stride), count, layer.columns, u)
 
 
 @compiled
-def _backpropagate(
-    net: Net, data: Examples, rows: Rows, rule: Rule, share: float, batch: int, scratch: np.ndarray
-) -> None:
+def _backpropagate(job: _Job, batch: _Batch, rows: Rows) -> None:
+    """The forward pass, the output deltas, and then each hidden layer's deltas from those above it."""
+    net, rule = job.net, job.rule
     learning, last = rule.optimiser != MEASURE_ONLY, net.layers.size - 1
-    forward(net, data.source, rows, learning, rule.dropout, rule.seed)
-    _output_deltas(data, net.layers[last], rows, rule, share, batch)
+    forward(net, job.data.source, rows, learning, rule.dropout, rule.seed)
+    _output_deltas(job.data, net.layers[last], rows, rule, batch, job.scratch)
     for index in range(last if learning else 0, 0, -1):
         if rows.count == 1:
             pass_back_one(net, net.layers[index], net.layers[index - 1], rows)
         else:
-            pass_back(net, net.layers[index], net.layers[index - 1], rows, scratch)
+            pass_back(net, net.layers[index], net.layers[index - 1], rows, job.scratch)
 
 
 @compiled
@@ -169,6 +168,54 @@ def _total_weight(data: Examples, start: int, stop: int) -> float:
     return total if data.weights.size else float(stop - start)
 
 
+@routine
+def _total_loss(losses: Pointer, penalties: Pointer) -> FloatResult:
+    """Also clears the penalties."""
+    sums = Cell(spread(0, element=DOUBLE))
+    for at in steps(0, losses.size, now.lanes):
+        sums.value += losses.load(at, losses.size - at).to(DOUBLE)
+    total = Cell(sums.value.fold())
+    for at in steps(0, penalties.size, PENALTY_SPACING):
+        total.value += penalties[at]
+        penalties[at] = 0
+    return total.value
+
+
+@compiled
+def _row_task(job: _Job, batch: _Batch, task: int, low: int, high: int, chunk_start: int) -> None:
+    """Backpropagate the examples `order[low:high]`. A shard goes on to its own gradient."""
+    plan, memory, sharded = job.plan, job.memory, job.plan.shards > 1
+    for at in range(low, high, plan.chunk):
+        first = task * plan.chunk if sharded else at - chunk_start
+        rows = Rows(
+            memory.work, plan.chunk * plan.shards, first, min(plan.chunk, high - at), job.data.order, at
+        )
+        _backpropagate(job, batch, rows)
+        if sharded and job.rule.optimiser != MEASURE_ONLY:
+            own = memory.gradients[task * job.net.parameters.size :]
+            for index in range(plan.blocks.size):
+                _gradient(own, job.net, job.data.source, plan.blocks[index], rows, at > low)
+
+
+@compiled
+def _block_task(job: _Job, batch: _Batch, task: int, rows: Rows) -> None:
+    """Add a chunk's rows to a block of the gradient, and after the batch's last chunk apply it."""
+    net, plan, memory, block = job.net, job.plan, job.memory, job.plan.blocks[task]
+    layer, w = net.layers[block.layer], net.parameters
+    is_dense = layer.kind != EMBEDDING and (block.layer > 0 or job.data.source.starts.size == 0)
+    one_row = batch.size == 1 and plan.shards == 1 and is_dense
+    if plan.shards == 1 and not one_row:
+        _gradient(memory.gradients, net, job.data.source, block, rows, rows.position > batch.start)
+    if rows.position + rows.count < batch.start + batch.size:
+        return
+    for index in range(block.first_span, block.last_span):
+        if one_row:
+            penalty = update_one(w, memory, plan.spans[index], job.rule, batch, layer, rows)
+        else:
+            penalty = update(w, memory, plan.spans[index], job.rule, batch)
+        memory.penalties[task * PENALTY_SPACING] += penalty * batch.size
+
+
 @Kernel
 def learn(
     net: Net,
@@ -181,66 +228,43 @@ def learn(
     board: Integers,
     scratch: Reals,
     thread: int,
-) -> None:
-    """Take a step for each batch of `data.order[start:stop]`. Threads that share a `board` share the work."""
+) -> float:
+    """Take a step for each batch of `data.order[start:stop]`. Threads that share a `board` share the work.
+
+    Thread 0 gives the sum of the examples' losses.
+    """
     mode = flush_denormals()
-    size, capacity = net.parameters.size, plan.chunk * plan.shards
-    learning, sharded = rule.optimiser != MEASURE_ONLY, plan.shards > 1
-    # The powers of β₁ and β₂ in Adam's correction.
+    job, earlier = _Job(net, data, rule, plan, memory, scratch), 0
     first_power = rule.momentum ** float(rule.steps_taken)
     second_power = rule.beta_2 ** float(rule.steps_taken)
-    earlier = 0
     for batch_start in range(start, stop, plan.batch):
-        batch = min(plan.batch, stop - batch_start)
-        total = _total_weight(data, batch_start, batch_start + batch)
-        share = 1 / total if total > 0 else 0.0
+        size = min(plan.batch, stop - batch_start)
+        total = _total_weight(data, batch_start, batch_start + size)
         first_power *= rule.momentum
         second_power *= rule.beta_2
         correction = np.sqrt(1 - second_power) / (1 - first_power) if first_power < 1 else 1.0
-        shards = min(plan.shards, batch)
-        for done in range(0, batch, batch if sharded else plan.chunk):
-            position = batch_start + done
-            count = batch if sharded else min(plan.chunk, batch - done)
-
-            tasks, finished = shards if sharded else max(1, min(plan.row_tasks, count // 4)), 0
-            while finished < tasks:
-                task = claim(board, thread, earlier, tasks)
-                if task < 0:
-                    break
-                low, high = count * task // tasks, count * (task + 1) // tasks
-                for at in range(low, high, plan.chunk):
-                    first = task * plan.chunk if sharded else at
-                    rows = Rows(
-                        memory.work, capacity, first, min(plan.chunk, high - at), data.order, position + at
-                    )
-                    _backpropagate(net, data, rows, rule, share, batch, scratch)
-                    for index in range(plan.blocks.size if sharded and learning else 0):
-                        own = memory.gradients[task * size :]
-                        _gradient(own, net, data.source, plan.blocks[index], rows, at > low)
-                finished += 1
-            earlier += tasks
-            meet(board, finished, earlier)
-
-            tasks, finished = plan.blocks.size if learning else 0, 0
-            while finished < tasks:
-                task = claim(board, thread, earlier, tasks)
-                if task < 0:
-                    break
-                block = plan.blocks[task]
-                if not sharded:
-                    rows = Rows(memory.work, capacity, 0, count, data.order, position)
-                    _gradient(memory.gradients, net, data.source, block, rows, done > 0)
-                if done + count == batch:
-                    l2 = rule.l2 * share
-                    for index in range(block.first_span, block.last_span):
-                        squares = _update(
-                            net.parameters, memory, plan.spans[index], shards, rule, l2, correction
-                        )
-                        memory.penalties[task * PENALTY_SPACING] += 0.5 * l2 * squares * batch
-                finished += 1
-            earlier += tasks
-            meet(board, finished, earlier)
+        batch = _Batch(batch_start, size, min(plan.shards, size), 1 / total if total > 0 else 0.0, correction)
+        for position in range(batch_start, batch_start + size, size if plan.shards > 1 else plan.chunk):
+            count = size if plan.shards > 1 else min(plan.chunk, batch_start + size - position)
+            rows = Rows(memory.work, plan.chunk, 0, count, data.order, position)
+            row_tasks = batch.shards if plan.shards > 1 else max(1, min(plan.row_tasks, count >> 2))
+            for phase in range(1 if rule.optimiser == MEASURE_ONLY else 2):
+                tasks, finished = plan.blocks.size if phase else row_tasks, 0
+                while finished < tasks:
+                    task = claim(board, thread, earlier, tasks) if board.size else finished
+                    if task < 0:
+                        break
+                    if phase:
+                        _block_task(job, batch, task, rows)
+                    else:
+                        low, high = count * task // tasks, count * (task + 1) // tasks
+                        _row_task(job, batch, task, position + low, position + high, position)
+                    finished += 1
+                earlier += tasks
+                if board.size:
+                    meet(board, finished, earlier)
     restore_mode(mode)
+    return _total_loss(data.losses[start:stop], memory.penalties) if thread == 0 else 0.0
 
 
 @routine

@@ -8,14 +8,11 @@ from collections.abc import Callable
 
 from deltarule.engine.functions import exp, log
 from deltarule.engine.vectors import (
-    I32,
     Cell,
     Pointer,
     Value,
     at_least,
     at_most,
-    first_lanes,
-    lane_numbers,
     now,
     spread,
     steps,
@@ -65,24 +62,30 @@ LOSSES: dict[str, Callable[[Value, Value, Value], tuple[Value, Value]]] = {
 LOSS_NAMES = (*LOSSES, "softmax_cross_entropy")
 
 
-def exponentials(u: Pointer, out: Pointer, units: Value) -> tuple[Value, Value]:
-    """The first half of softmax: writes exp(u − max u), and gives max u and the sum."""
-    highest = Cell(spread(u[0]))
-    for unit in steps(0, units, now.lanes):
-        highest.value = at_least(where(first_lanes(units - unit), u.load(unit), highest.value), highest.value)
-    top, total = highest.value.fold(at_least), Cell(spread(0))
-    for unit in steps(0, units, now.lanes):
-        powers = where(first_lanes(units - unit), exp(u.load(unit) - top), 0)
-        out.store(unit, powers)
-        total.value += powers
-    return top, total.value.fold()
+def softmax(u: Pointer, units: Value) -> tuple[Value, Value]:
+    """p = exp(u) / Σ exp(u) in place of u, which has a vector of rows for each unit.
+
+    Gives ln Σ exp(u − max u), and max u.
+    """
+    top, total, end = Cell(u.load(0)), Cell(spread(0)), units * now.lanes
+    for at in steps(now.lanes, end, now.lanes):
+        top.value = at_least(u.load(at), top.value)
+    for at in steps(0, end, now.lanes):
+        power = exp(u.load(at) - top.value)
+        u.store(at, power)
+        total.value += power
+    share = 1 / total.value
+    for at in steps(0, end, now.lanes):
+        u.store(at, u.load(at) * share)
+    return log(total.value), top.value
 
 
-def softmax_cross_entropy(u: Pointer, label: Value, deltas: Pointer, units: Value, weight: Value) -> Value:
-    """Writes weight·(p − t), and gives E = −ln p of the right class."""
-    top, total = exponentials(u, deltas, units)
-    right = label.to(I32)
-    for unit in steps(0, units, now.lanes):
-        is_right = (lane_numbers() + unit).equals(right)
-        deltas.store(unit, deltas.load(unit) * (weight / total) - where(is_right, weight, 0))
-    return log(total) + (top - u[right])
+def softmax_cross_entropy(u: Pointer, labels: Value, units: Value, weights: Value) -> Value:
+    """Puts weight·(p − t) in place of u, and gives E = −ln p of the right class."""
+    right = Cell(spread(0))
+    for unit in steps(0, units):
+        right.value += where(labels.equals(unit), u.load(unit * now.lanes), 0)
+    log_total, top = softmax(u, units)
+    for unit in steps(0, units):
+        u.store(unit * now.lanes, (u.load(unit * now.lanes) - where(labels.equals(unit), 1, 0)) * weights)
+    return log_total + (top - right.value)

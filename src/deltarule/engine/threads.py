@@ -45,8 +45,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_team.reset)
 
 
-def with_help(work: Callable[[int], Any], threads: int, wait: bool = True) -> None:
-    """Run `work(0)` here, and offer `work(1)`, `work(2)`, … to other threads.
+def with_help(work: Callable[[int], Any], threads: int, wait: bool = True) -> Any:
+    """Run `work(0)` here and give its result, and offer `work(1)`, `work(2)`, … to other threads.
 
     `work(0)` alone must get everything done: a helper that has not begun by then never does, and cores that
     other callers are using get none.
@@ -56,12 +56,13 @@ def with_help(work: Callable[[int], Any], threads: int, wait: bool = True) -> No
     try:
         team.leaders.add(me)
         offers = [team.pool.submit(work, thread) for thread in range(1, threads + 1 - len(team.leaders))]
-        work(0)
+        result = work(0)
     finally:
         team.leaders.discard(me)
         started = [offer for offer in offers if not offer.cancel()]
     for offer in started if wait else ():
         offer.result()
+    return result
 
 
 def side_by_side(job: Callable[[int], Any], count: int, threads: int) -> None:

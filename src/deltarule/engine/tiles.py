@@ -110,6 +110,14 @@ def transposed_panels_of(
     return panel
 
 
+def transpose_into(matrix: Matrix, rows: Value, columns: Value, panel: Pointer) -> None:
+    """Write the first `rows` lanes of a panel that is one vector wide as rows of `matrix`."""
+    for column in steps(0, columns, now.lanes):
+        block = _transposed([panel.load((column + lane) * now.lanes) for lane in range(now.lanes)])
+        for lane in reversed(range(now.lanes)):  # spare lanes land on the last row, before its own does
+            matrix.row(at_most(lane, rows - 1)).store(column, block[lane])
+
+
 def _transposed(vectors: list[Value]) -> list[Value]:
     """Swap the off-diagonal quarters of ever smaller squares."""
     count = size = len(vectors)

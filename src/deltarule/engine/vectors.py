@@ -131,7 +131,8 @@ class Pointer:
     def store(self, at: Any, vector: Value, count: Any = None) -> None:
         address = now.builder.bitcast((self + at).ir, vector.ir.type.as_pointer())
         if count is None:
-            now.builder.store(vector.ir, address, align=1)
+            # LLVM would turn the store of a select into a masked store, which is slow on AMD's processors.
+            now.builder.store(call("llvm.arithmetic.fence", vector).ir, address, align=1)
         else:
             arguments = vector.ir, address, I32(1), first_lanes(count, vector.lanes).ir
             emit(f"llvm.masked.store.{_mangled(vector.ir.type)}.p0", ir.VoidType(), *arguments)
@@ -176,6 +177,14 @@ def spread(number: Any, lanes: int = 0, element: Any = None) -> Value:
     vector = ir.VectorType(element or now.real, 1)
     one = Value(now.builder.insert_element(vector(None), value(number).to(vector.element).ir, I32(0)))
     return shuffle(one, one, [0] * (lanes or now.lanes))
+
+
+def packed(numbers: Iterable[Value]) -> Value:
+    """A vector of one number for each lane."""
+    vector = ir.VectorType(now.real, now.lanes)(None)
+    for lane, number in enumerate(numbers):
+        vector = now.builder.insert_element(vector, number.ir, I32(lane))
+    return Value(vector)
 
 
 def lane_numbers(lanes: int = 0) -> Value:
@@ -273,17 +282,42 @@ def routine(function: Callable[..., Any]) -> Callable[..., Any]:
     def typed(typing: Any, *arguments: Any) -> Any:
         def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             real = next(_precisions(signature.args[0]), types.float64)
-            now.builder, now.real, now.dtype = builder, context.get_value_type(real), np.dtype(real.name)
+            now.real, now.dtype = context.get_value_type(real), np.dtype(real.name)
             now.lanes = VECTOR_BYTES // now.dtype.itemsize
-            outcome = function(*_arrival(context, signature.args[0], values[0]))
-            return (
-                context.get_dummy_value() if hint is None else outcome.to(context.get_value_type(result)).ir
-            )
+            # A function of its own has all the registers for its loops. LLVM drops the unused arguments.
+            given = list(_scalars(builder, values[0]))
+            returned = context.get_value_type(result)
+            kind = ir.FunctionType(returned, [each.type for each in given])
+            own = ir.Function(builder.module, kind, builder.module.get_unique_name(function.__name__))
+            own.linkage = "internal"
+            own.attributes.add("noinline")
+            now.builder = ir.IRBuilder(own.append_basic_block())
+            arguments = _aggregate(values[0].type, iter(own.args))
+            outcome = function(*_arrival(context, signature.args[0], arguments))
+            now.builder.ret(returned(None) if hint is None else outcome.to(returned).ir)
+            return builder.call(own, given)
 
         return result(types.StarArgTuple.from_types([types.unliteral(kind) for kind in arguments])), write
 
     typed.__name__ = function.__name__
     return intrinsic(typed)
+
+
+def _scalars(builder: Any, given: Any) -> Iterator[Any]:
+    if isinstance(given.type, ir.Aggregate):
+        for index in range(len(given.type)):
+            yield from _scalars(builder, builder.extract_value(given, index))
+    else:
+        yield given
+
+
+def _aggregate(kind: Any, scalars: Iterator[Any]) -> Any:
+    if not isinstance(kind, ir.Aggregate):
+        return next(scalars)
+    whole = kind(ir.Undefined)
+    for index, member in enumerate(kind.elements):
+        whole = now.builder.insert_value(whole, _aggregate(member, scalars), index)
+    return whole
 
 
 def _precisions(kind: Any) -> Iterator[Any]:

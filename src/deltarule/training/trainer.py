@@ -17,7 +17,7 @@ from deltarule.limits import check_memory
 from deltarule.perceptron import LONGEST_CALL, WORTH_A_THREAD, Perceptron
 
 _OPTIMISER_NUMBERS = {name: number for number, name in enumerate(OPTIMISERS)}
-_EVERY_ROW = np.dtype(np.float32)
+_NO_BOARD = np.empty(0, np.int64)
 
 
 class Data(NamedTuple):
@@ -108,16 +108,17 @@ class Trainer:
         `step` may be a function of the share of the pass that is done, and end it with None.
         `seed` decides the dropout.
         """
-        count = examples.order.size
-        self._memory.penalties.fill(0)
+        count, total = examples.order.size, 0.0
         for start in range(0, count, self._rows_per_call):
             stop = min(count, start + self._rows_per_call)
             now = step((start + stop) / (2 * count)) if callable(step) else step
             if now is None:
-                return float(examples.losses[: max(1, start)].mean(dtype=np.float64))
-            self._run(examples, self._rule(_OPTIMISER_NUMBERS[now.optimiser], now, seed), start, stop)
+                return total / max(1, start)
+            total += self._run(
+                examples, self._rule(_OPTIMISER_NUMBERS[now.optimiser], now, seed), start, stop
+            )
             self.steps_taken += -((start - stop) // self.batching.size)
-        return float(examples.losses.sum(dtype=np.float64) + self._memory.penalties.sum()) / count
+        return total / count
 
     def measure(self, examples: learning.Examples) -> float:
         """The weighted mean loss, with nothing changed."""
@@ -152,22 +153,21 @@ class Trainer:
         loss = LOSS_NAMES.index(self.loss.name)
         return learning.Rule(loss, self.loss.shape, optimiser, *step[1:], seed, self.steps_taken)
 
-    def _run(self, examples: learning.Examples, rule: learning.Rule, start: int, stop: int) -> None:
+    def _run(self, examples: learning.Examples, rule: learning.Rule, start: int, stop: int) -> float:
         kernel = learning.learn[self.perceptron.dtype]
         shared = self.perceptron.net, examples, rule, self._plan, self._memory, start, stop
-        board = np.zeros(BOARD_SIZE, np.int64)
         if self._threads == 1 or (stop - start) * self._cost_per_step < WORTH_A_THREAD * self.batching.size:
-            kernel(*shared, board, self._scratch[0], 0)
-        else:
-            # When thread 0 returns every task is done, and a late helper finds nothing to touch.
-            with_help(
-                lambda thread: kernel(*shared, board, self._scratch[thread], thread), self._threads, False
-            )
+            return kernel(*shared, _NO_BOARD, self._scratch[0], 0)
+        board = np.zeros(BOARD_SIZE, np.int64)
+        # When thread 0 returns every task is done, and a late helper finds nothing to touch.
+        return with_help(
+            lambda thread: kernel(*shared, board, self._scratch[thread], thread), self._threads, wait=False
+        )
 
 
 def shuffle(order: np.ndarray, seed: int) -> None:
     """Fill a flat int64 array with 0, 1, 2, … in the random order that `seed` stands for."""
-    learning.shuffle[_EVERY_ROW](order, seed)
+    learning.shuffle[order.dtype](order, seed)
 
 
 def _plan(
@@ -192,14 +192,14 @@ def _blocks(perceptron: Perceptron, paces: Mapping[str, Pace], sparse: bool) -> 
     blocks: list[tuple[int, ...]] = []
     spans: list[tuple[float, ...]] = []
 
-    def add(layer: int, first: int, last: int, parts: list[tuple[str, int, int]]) -> None:
+    def add(layer: int, first: int, last: int, parts: list[tuple[str, int, int, int]]) -> None:
         blocks.append((layer, first, last, len(spans), len(spans) + len(parts)))
-        for name, start, stop in parts:
-            spans.append((start, stop, *paces.get(name, Pace(penalty=name.startswith("weights")))))
+        for name, *place in parts:
+            spans.append((*place, *paces.get(name, Pace(penalty=name.startswith("weights")))))
 
     places, embedding = perceptron.places, perceptron.architecture.embedding
     if embedding:
-        add(0, 0, 0, [(name, *places[name][:2]) for name in embedding.shapes()])
+        add(0, 0, 0, [(name, *places[name][:2], 0) for name in embedding.shapes()])
     for index in range(len(perceptron.architecture.activations)):
         weights, biases = f"weights.{index}", f"biases.{index}"
         start, _, inputs, _, stride = places[weights]
@@ -208,8 +208,8 @@ def _blocks(perceptron: Perceptron, paces: Mapping[str, Pace], sparse: bool) -> 
         count = -(-inputs // height)
         edges = [6 * (inputs * part // count // 6) for part in range(count)] + [inputs]
         for first, last in pairwise(edges):
-            parts = [(weights, start + first * stride, start + last * stride)]
+            parts = [(weights, start + first * stride, start + last * stride, first)]
             if last == inputs:
-                parts.append((biases, *places[biases][:2]))
+                parts.append((biases, *places[biases][:2], inputs))
             add(index + bool(embedding), first, last, parts)
     return np.array(blocks, layout.BLOCK), np.array(spans, layout.SPAN)
