@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from deltarule import InputError, TabularClassifier, TabularRegressor, load, save
 from deltarule.model import ExtrapolationWarning
-from deltarule.training import ensemble
+from deltarule.training import team
 
 QUICK = {"ensemble_size": 2, "width": 24, "epochs": 30, "random_state": 0}
 
@@ -92,7 +92,7 @@ def test_a_new_category_or_missing_value_gives_a_middling_prediction(fitted):
     rows = pd.concat([shop()[0].head(1)] * 4).assign(city=["Oslo", "Lima", "Rome", None])
     oslo, lima, rome, nowhere = fitted.predict(rows)
     assert lima - 3000 < rome == nowhere < oslo
-    assert 280_000 < fitted.predict(pd.DataFrame(dict.fromkeys(rows, [None])))[0] < 380_000
+    assert 280_000 < fitted.predict(pd.DataFrame({name: [None] for name in rows}))[0] < 380_000
 
 
 def test_rows_far_outside_are_counted(fitted):
@@ -168,8 +168,8 @@ def test_probabilities_are_calibrated():
     model = TabularClassifier(random_state=0).fit(X[:3000], random.random(3000) < chance[:3000])
     with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
         said = model.predict_proba(X[3000:])[:, 1]
-    for tenth in np.split(np.argsort(said), 10):
-        assert said[tenth].mean() == pytest.approx(chance[3000:][tenth].mean(), abs=0.05)
+    gaps = [(said - chance[3000:])[tenth].mean() for tenth in np.split(np.argsort(said), 10)]
+    assert np.abs(gaps).mean() < 0.025  # the expected calibration error
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 9}, None])
@@ -221,9 +221,9 @@ def test_an_exact_line_with_a_category_is_found_in_few_rows():
 @pytest.fixture
 def tasks(monkeypatch):
     """What each member was given to train on and to be checked on."""
-    seen, train = [], ensemble.train_member
+    seen, train = [], team.train_member
     monkeypatch.setattr(
-        ensemble, "train_member", lambda net, task, *rest: seen.append(task) or train(net, task, *rest)
+        team, "train_member", lambda net, task, *rest: seen.append(task) or train(net, task, *rest)
     )
     return seen
 

@@ -18,8 +18,9 @@ from deltarule.model import Decoding, Model
 from deltarule.tables.guess import guess_schema
 from deltarule.tables.schema import Schema
 from deltarule.tables.table import Table
-from deltarule.training.ensemble import Examples, Holding, Run, fit_ensemble
+from deltarule.training.ensemble import Examples, Holding, fit_ensemble
 from deltarule.training.recipe import Recipe
+from deltarule.training.team import Run
 from deltarule.views.progress import progress_bar
 
 _COUNT = [Interval(Integral, 1, None, closed="left"), None]

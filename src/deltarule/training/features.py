@@ -133,7 +133,8 @@ def _number(table: Table, column: Column, found: _Found) -> NumberReading:
     if column.kind == "date":
         _calendar(column, x, found)
     if column.kind == "date" and not column.time_only:
-        found.plain.append(Feature(column.name, _scaled(x)))
+        trend = _line(np.median(x) + np.array([-6, 6]) * _spread(x), [-6, 6])
+        found.plain.append(Feature(column.name, (trend, Fill(0.0))))
     elif ((x == x[0]) | (x == x[-1])).all():
         upper = float((x == x[-1]).mean())
         found.plain.append(Feature(column.name, (_line(x[[0, -1]], [-upper, 1 - upper]), Fill(0.0))))

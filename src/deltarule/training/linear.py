@@ -1,4 +1,4 @@
-"""A linear model as one more member of an ensemble. On few rows it can be the better one."""
+"""A linear model as one more member of an ensemble. On few rows, or along a trend, it can be the better one."""
 
 from math import ceil
 from typing import NamedTuple
@@ -7,23 +7,37 @@ import numpy as np
 
 from deltarule.engine.embedding import LOOKUP_WIDTH
 from deltarule.perceptron import Architecture, Embedding, Lookup, Perceptron
+from deltarule.tables.schema import Schema
 from deltarule.training.features import Inputs
-from deltarule.training.member import squared_errors
+from deltarule.training.member import Task, squared_errors
 
-MOST_ROWS, MOST_CLASSES = 600, 20
+_FEW_ROWS, _MOST_ROWS, _MOST_CLASSES, _MOST_TERMS = 600, 4_000, 20, 400
 _FOLDS = 4
 _STRENGTHS = (100, 10, 1, 0.1, 0.01)
 
 
 class Linear(NamedTuple):
     perceptron: Perceptron
-    held_out: np.ndarray  # each row's outputs from a fit without it
+    held_out: np.ndarray  # each row's outputs from a fit without it, or NaN
 
 
-def fit_linear(
-    inputs: Inputs, X: np.ndarray, targets: np.ndarray, weights: np.ndarray, classes: int, folds: np.ndarray
-) -> Linear:
-    """Ridge regression, or with `classes` logistic regression, its penalty chosen by cross-validation."""
+def may_help(schema: Schema, rows: int, classes: int) -> bool:
+    dated = any(column.kind == "date" and not column.time_only for column in schema.used)
+    return classes <= _MOST_CLASSES and (rows <= _FEW_ROWS or (dated and len(schema.used) < _MOST_TERMS))
+
+
+def fit_linear(inputs: Inputs, task: Task, count: int, held: list[np.ndarray]) -> Linear | None:
+    """Ridge or logistic regression on the first `count` rows, its penalty chosen on the `held` ones.
+
+    The rows are in no order, so the first of very many are a fair sample.
+    """
+    count, classes = min(count, _MOST_ROWS), task.classes
+    X, targets, weights = task.data.X[:count], task.data.targets[:count], task.weights[:count]
+    outs = [np.logical_or.reduce(held[fold::_FOLDS])[:count] for fold in range(min(_FOLDS, len(held)))]
+    if len(held) == 1 and not held[0].any():
+        outs = [np.arange(count) % _FOLDS == fold for fold in range(_FOLDS)]
+    if count > _FEW_ROWS and sum(len(counts) for _, counts in inputs.levels) > _MOST_TERMS:
+        return None
     numbers = [*inputs.plain, *inputs.straight]
     x = X[:, numbers].astype(np.float64)
     mean, spread = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1)
@@ -38,12 +52,11 @@ def fit_linear(
 
     best = None
     for strength in _STRENGTHS if classes else (1000, *_STRENGTHS, 1e-4):
-        held_out = np.empty(wanted.shape)
-        for fold in range(_FOLDS):
-            out = folds % _FOLDS == fold
+        held_out = np.full(wanted.shape, np.nan)
+        for out in outs:
             u = rotated[out] @ solve(rotated, wanted, weights * ~out, strength)
             held_out[out] = _softmax(u) if classes else u
-        error = weights @ squared_errors(held_out, targets, classes > 0)
+        error = np.nansum(weights * squared_errors(held_out, targets))
         if best is not None and error > 1.05 * best[0]:
             break
         if best is None or error < best[0]:
@@ -53,7 +66,10 @@ def fit_linear(
     slopes = basis @ solution[:-1]
     offsets = solution[-1] - centre @ slopes - (mean / spread) @ slopes[: len(numbers)]
     slopes[: len(numbers)] /= spread[:, None]
-    return Linear(_as_perceptron(inputs, numbers, slopes, offsets, classes > 0), best[2])
+    perceptron = _as_perceptron(inputs, numbers, slopes, offsets, classes > 0)
+    held_out = np.full((len(task.data.X), wanted.shape[1]), np.nan)
+    held_out[:count], held_out[task.check] = best[2], perceptron.predict(task.data.X[task.check], 1)
+    return Linear(perceptron, held_out)
 
 
 def _ridge(x: np.ndarray, wanted: np.ndarray, weights: np.ndarray, strength: float) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from deltarule.history import History
 from deltarule.perceptron import Perceptron
-from deltarule.training.recipe import Schedule, paces
+from deltarule.training.recipe import Schedule, Style, paces
 from deltarule.training.trainer import Batching, Data, Loss, Step, Trainer, shuffle
 
 _AVERAGED_SHARE = 0.1  # of the run, over which the weights are averaged
@@ -18,34 +18,57 @@ class Task(NamedTuple):
     """`train` and `check` are rows of `data`. A row may be in `train` several times."""
 
     data: Data
-    classes: bool
+    classes: int  # 0 for numbers
     train: np.ndarray
     check: np.ndarray
     weights: np.ndarray  # of each row of `data`, all its appearances together
     until: float = 1.0  # the share of the schedule to run
 
+    def holding_out(self, rows: np.ndarray) -> "Task":
+        """Checked on the rows that are true, unless that leaves none to train on."""
+        if rows.all() or not rows.any():
+            return self
+        return self._replace(train=self.train[~rows[self.train]], check=np.flatnonzero(rows))
+
+
+class Member(NamedTuple):
+    perceptron: Perceptron
+    style: Style
+    task: Task
+    history: History
+    kept_at: float  # the share of the schedule
+
+    def checked_outputs(self) -> np.ndarray:
+        return self.perceptron.predict(self.task.data.X[self.task.check], 1)
+
 
 class Selection:
-    """Keeps the latest weights that do as well as the best so far, to within one standard error.
+    """Accepts weights that do as well as the best so far, to within one standard error.
 
     The plain minimum is often an early fluke of a few rows, before the rate has come down.
     """
 
     def __init__(self, weights: np.ndarray) -> None:
-        self._shares = weights / weights.sum()
+        self._weights = weights
         self._best: np.ndarray | None = None
 
     def accepts(self, errors: np.ndarray) -> bool:
-        excess = errors - (errors if self._best is None else self._best)
-        mean = (self._shares * excess).sum()
-        if mean <= 0:
+        excess, doubt = mean_and_error(errors - (errors if self._best is None else self._best), self._weights)
+        if excess <= 0:
             self._best = errors
-        return bool(mean <= np.sqrt((((excess - mean) * self._shares) ** 2).sum()))
+        return excess <= doubt
 
 
-def squared_errors(outputs: np.ndarray, targets: np.ndarray, classes: bool) -> np.ndarray:
-    """For each row, of the probabilities or of the standardised targets."""
-    wanted = targets[:, None] == np.arange(outputs.shape[1]) if classes else targets
+def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The weighted mean and its standard error."""
+    shares = weights / weights.sum()
+    mean = (shares * values).sum()
+    return float(mean), float(np.sqrt((((values - mean) * shares) ** 2).sum()))
+
+
+def squared_errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """For each row, of the standardised targets, or of the probabilities given the numbers of the classes."""
+    wanted = targets[:, None] == np.arange(outputs.shape[1]) if targets.ndim == 1 else targets
     return np.square(outputs - wanted, dtype=np.float64).sum(axis=1)
 
 
@@ -78,12 +101,12 @@ def train_member(
         current, parameters[:] = parameters.copy(), average
         outputs = perceptron.predict(inputs, 1)
         parameters[:] = current
-        errors = squared_errors(outputs, targets, task.classes)
+        errors = squared_errors(outputs, targets)
         losses = -np.log(outputs[np.arange(len(targets)), targets] + 1e-30) if task.classes else errors / 2
         history.validation_loss.append(float((losses * weights).sum() / weights.sum()))
         return selection.accepts(errors)
 
-    while done < task.until and done - kept_at < _PATIENCE:
+    while done < task.until:
         shuffle(order, int(random.integers(2**62)))
         np.take(task.train, order, out=examples.order)
         history.loss.append(trainer.epoch(examples, step, int(random.integers(2**62))))
@@ -91,5 +114,8 @@ def train_member(
         average += (parameters - average) * min(1, (done - before) / min(done, _AVERAGED_SHARE))
         if is_acceptable():
             kept[:], kept_at, history.best_epoch = average, done, len(history.loss) - 1
+        # While dropout's noise keeps the training loss the higher one, the best may be yet to come.
+        elif done - kept_at > _PATIENCE and history.validation_loss[-1] > history.loss[-1]:
+            break
     parameters[:] = kept
     return history, kept_at

@@ -51,10 +51,9 @@ class Recipe:
     def has_linear_member(self) -> bool:
         return not self.small and self.ensemble_size != 1
 
-    def styles(self) -> list[Style]:
-        if self.small:
-            return [COMPACT] * (self.ensemble_size or 1)
-        return [STYLES[index % len(STYLES)] for index in range(self.ensemble_size or 6)]
+    @property
+    def size(self) -> int:
+        return self.ensemble_size or (1 if self.small else 8)
 
     def layers(self, outputs: int, classes: bool) -> Layers:
         width, depth = (32, 2) if self.small else (128, 3)
@@ -66,7 +65,7 @@ class Recipe:
         A small table gets more epochs, to reach enough steps, and a very large one fewer.
         """
         batches = ceil(rows / min(256, max(32, rows // 16)))
-        epochs = max(min(160, 1_000 // batches), min(64, max(4, 6_000_000 // rows)))
+        epochs = max(min(120, 750 // batches), min(48, max(4, 4_500_000 // rows)))
         rate, dropout = 0.1 if classes else 0.2, 0.03 if self.small else 0.15
         return Schedule(ceil(rows / batches), self.epochs or epochs, rate, style.decay, dropout)
 
