@@ -81,11 +81,11 @@ def export(
         from deltarule.exporters.c import Header, prefix_for
 
         form = Header(trial.interface, prefix_for(path, name), trainable)
+    runner = difference = None
     try:
         answers = form.run(trial.rows)
         runner, difference = answers.runner, trial.judge(answers)
     except CannotRun as reason:
-        runner = difference = None
         warnings.warn(f"{path} could not be checked: {reason}", UncheckedExportWarning, 2)
     with replacing(path) as scratch:
         scratch.write_bytes(form.content)

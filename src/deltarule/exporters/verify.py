@@ -57,7 +57,7 @@ class Trial:
             raise self._refusal(worst, fault)
         if answers.labels is not None and (wrong := self._wrong_labels(answers.labels)).any():
             raise self._refusal(int(wrong.argmax()), "in the label")
-        if self._unknown and (wrong := answers.unknown != np.concatenate(self._unknown)).any():
+        if answers.unknown is not None and (wrong := answers.unknown != np.concatenate(self._unknown)).any():
             raise self._refusal(int(wrong.argmax()), "in the number of unknown categories")
         return float(differences[worst])
 

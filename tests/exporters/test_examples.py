@@ -1,0 +1,45 @@
+"""The C and JavaScript of docs/export.md, run on the files that the page's Python writes."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import pytest
+from exporters.export_cases import need_web, output_of, run_c
+
+from deltarule import Network
+
+pytest.importorskip("onnxruntime")
+
+
+def blocks(language):
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text("utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", page, re.M | re.S)
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    """The folder, and the label and probability that `predict` gives for the examples' row."""
+    folder, names = tmp_path_factory.mktemp("page"), {}
+    with contextlib.chdir(folder):
+        exec("\n".join(blocks("python")), names)
+    row = {"age": 29, "plan": "basic"}
+    return folder, names["model"].predict(row)[0], names["model"].predict_proba(row)[0, 1]
+
+
+@pytest.mark.parametrize("language", ["c", "js"])
+def test_the_example_prints_what_predict_gives(language, page):
+    folder, *expected = page
+    if language == "js":
+        need_web()
+        printed = output_of(["node", "-e", blocks("js")[0]], folder)
+    else:
+        printed = run_c(folder, blocks("c")[0])
+    label, probability, unknown = printed.split()
+    assert [label, pytest.approx(float(probability), abs=1e-5)] == expected
+    assert unknown == "0"
+
+
+def test_the_learning_example_takes_the_trials_of_learn(page):
+    run = Network([2, 4, 1], seed=1).learn([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    assert run_c(page[0], blocks("c")[1]).split() == [str(run.trials), f"{run.outputs[1, 0]:f}"]
