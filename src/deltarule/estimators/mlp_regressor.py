@@ -16,7 +16,7 @@ from deltarule.training.scaling import target_scaling
 from deltarule.training.trainer import Data, Loss
 
 # A target that lies more of its own spreads from zero has too few digits left in float32.
-_FAR_FROM_ZERO = 1000
+_FAR_FROM_ZERO = 30
 
 
 class MLPRegressor(RegressorMixin, BaseMLP):
