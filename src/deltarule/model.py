@@ -43,9 +43,13 @@ class Decoding:
             return (outputs > 0.5).astype(np.int64)
         if self.classes is not None:
             return self.classes[outputs.argmax(axis=1)]
-        if self.shift is not None and self.scale is not None:
-            outputs = outputs * self.scale + self.shift
-        return outputs[:, 0] if self.flat and outputs.shape[1] == 1 else outputs
+        single = self.flat and outputs.shape[1] == 1
+        if self.shift is None or self.scale is None:
+            return outputs[:, 0] if single else outputs
+        if single and len(outputs) == 1:  # NumPy's scalars are several times as quick as its arrays
+            return np.array([outputs[0, 0] * self.scale[0] + self.shift[0]])
+        numbers = outputs * self.scale + self.shift
+        return numbers[:, 0] if single else numbers
 
 
 @dataclass(eq=False)

@@ -216,20 +216,16 @@ class Perceptron:
             double = X.dtype != np.float32
             values = np.ascontiguousarray(X, _DOUBLE if double else None)
             return layout.Source(np.frombuffer(values, _BYTE), double, _NO_STARTS, _NO_COLUMNS)
-        X = self._scaled_sparse(X.tocsr())
-        values = np.frombuffer(X.data.astype(self.dtype), _BYTE)
-        return layout.Source(values, False, X.indptr.astype(np.int64), X.indices.astype(np.int32))
-
-    def _scaled_sparse(self, X: Any) -> Any:
-        """Only the columns that have a shift become dense."""
-        from scipy import sparse
-
-        X.check_format()
-        shifted = np.flatnonzero(self.shift)
-        X = sparse.csr_array(X, dtype=np.float64)
-        if shifted.size:
-            X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(self.shift[None])
-        return sparse.csr_array((X.data * self.scale[X.indices], X.indices, X.indptr), X.shape)
+        X = X.tocsr()
+        if X.nnz and not 0 <= X.indices.min() <= X.indices.max() < X.shape[1]:
+            raise InputError("the sparse matrix has entries outside its columns")
+        if self.shift.any():
+            X = _shifted(X, self.shift)
+        values = (X.data * self.scale[X.indices]).astype(self.dtype, copy=False)
+        if not np.isfinite(values).all():
+            raise self._not_finite()
+        starts, columns = X.indptr.astype(np.int64), X.indices.astype(np.int32)
+        return layout.Source(np.frombuffer(values, _BYTE), False, starts, columns)
 
     def predict(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """The last layer's outputs. A row's bits do not depend on the other rows or on the threads."""
@@ -254,7 +250,19 @@ class Perceptron:
         capacity = min(stop - start, 48) or 1
         work = np.empty(capacity * self.work_per_row + self._spare, self.dtype)
         if not forward.predict[self.dtype](self.net, source, out, work, capacity, start, stop):
-            raise InputError(f"Input X contains NaN, infinity or a value too large for {self.dtype}.")
+            raise self._not_finite()
+
+    def _not_finite(self) -> InputError:
+        return InputError(f"Input X contains NaN, infinity or a value too large for {self.dtype}.")
+
+
+def _shifted(X: Any, shift: np.ndarray) -> Any:
+    """Only the columns that have a shift become dense."""
+    from scipy.sparse import csr_array
+
+    columns, count = np.flatnonzero(shift), X.shape[0]
+    entries = np.tile(shift[columns], count), np.tile(columns, count), np.arange(count + 1) * len(columns)
+    return X - csr_array(entries, X.shape)
 
 
 def _whole_lines(count: int, dtype: np.dtype) -> int:

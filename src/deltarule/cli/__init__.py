@@ -12,7 +12,7 @@ import typer
 from deltarule.cli.printing import note
 from deltarule.errors import InputError
 
-COMMANDS = ("train", "predict", "evaluate", "inspect", "learn", "explain", "sweep", "export")
+COMMANDS = ("train", "predict", "evaluate", "inspect", "learn", "explain", "sweep", "export", "sample")
 
 
 def application(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:

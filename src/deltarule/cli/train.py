@@ -98,7 +98,7 @@ def train(
             say("There are too few rows to hold any out, so there is no score.")
         say(f"Saved {output}, trained on all {counted(len(data.table), 'row')}.")
     if report:
-        from deltarule.views.report import write_report
+        from deltarule.report import write_report
 
         write_report(report, model, data, assessed)
         note(f"Wrote {report}.")

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array, csr_matrix
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
@@ -127,12 +128,13 @@ class FittedMLP(BaseEstimator):
 
     def _outputs(self, X: Any) -> np.ndarray:
         perceptron = self._current().perceptron
-        return perceptron.predict(X if self._is_plain(X) else self._checked_inputs(X), self.n_jobs)
+        plain = self._is_plain(X, (np.ndarray, csr_array, csr_matrix))
+        return perceptron.predict(X if plain else self._checked_inputs(X), self.n_jobs)
 
-    def _is_plain(self, X: Any) -> bool:
+    def _is_plain(self, X: Any, kinds: tuple[type, ...] = (np.ndarray,)) -> bool:
         """Whether scikit-learn's validation could object to nothing but values that are not finite."""
         return (
-            type(X) is np.ndarray
+            type(X) in kinds
             and X.shape[1:] == (self.n_features_in_,)
             and X.size > 0
             and X.dtype.kind in "fiub"

@@ -8,6 +8,7 @@ import numpy as np
 from deltarule.engine.embedding import LOOKUP_WIDTH
 from deltarule.perceptron import Architecture, Embedding, Lookup, Perceptron
 from deltarule.tables.schema import Schema
+from deltarule.training.blas import one_blas_thread
 from deltarule.training.features import Inputs
 from deltarule.training.member import Task, squared_errors
 
@@ -26,6 +27,7 @@ def may_help(schema: Schema, rows: int, classes: int) -> bool:
     return classes <= _MOST_CLASSES and (rows <= _FEW_ROWS or (dated and len(schema.used) < _MOST_TERMS))
 
 
+@one_blas_thread()
 def fit_linear(inputs: Inputs, task: Task, count: int, held: list[np.ndarray]) -> Linear | None:
     """Ridge or logistic regression on the first `count` rows, its penalty chosen on the `held` ones.
 

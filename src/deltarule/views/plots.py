@@ -9,6 +9,9 @@ from deltarule.history import History
 
 BLUE, ORANGE, GREY = "#2a6fbb", "#e07b28", "#8a8f98"
 
+# Plotly's own set of buttons has one that uploads the chart.
+_CONTROLS = {"displaylogo": False, "modeBarButtons": [["toImage", "zoom2d", "pan2d", "resetScale2d"]]}
+
 
 def label(text: object) -> str:
     """Users' text for a plot. Plotly reads tags in labels, and `%{…}` in hover text."""
@@ -43,14 +46,15 @@ def learning_curves(histories: Sequence[History]) -> go.Figure:
             at = {"x": [history.best_epoch + 1], "y": [history.validation_loss[history.best_epoch]]}
             shown = {"name": "kept", "legendgroup": "kept", "showlegend": index == 0}
             plot.add_scatter(**at, mode="markers", marker={"color": "black", "size": 7}, **shown)
-    if all(loss > 0 for history in histories for loss in history.loss):
-        plot.update_yaxes(type="log")
+    losses = [loss for history in histories for loss in history.loss]
+    if losses and 0 < min(losses) < max(losses) / 10:
+        plot.update_yaxes(type="log", dtick="D2", minorloglabels="complete")
     return plot
 
 
 def as_html(figures: Sequence[go.Figure]) -> list[str]:
     """A piece of HTML for each figure. The first carries the plotting library."""
     return [
-        plot.to_html(full_html=False, include_plotlyjs=index == 0, config={"displaylogo": False})
+        plot.to_html(full_html=False, include_plotlyjs=index == 0, config=_CONTROLS)
         for index, plot in enumerate(figures)
     ]
