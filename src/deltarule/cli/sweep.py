@@ -56,11 +56,15 @@ def sweep(
     from deltarule.sweeps.conduct import Workers, conduct
     from deltarule.sweeps.study import Grid
     from deltarule.sweeps.subjects import FileOptions, study_of_source
-    from deltarule.sweeps.values import parse_value
+    from deltarule.sweeps.values import parse_values
 
     check_outputs(output, plot, source)
     varied = _by_name("--vary", vary)
-    steady = {name: parse_value(text) for name, text in _by_name("--set", fixed).items()}
+    steady = {}
+    for name, text in _by_name("--set", fixed).items():
+        if len(values := parse_values(text)) != 1:
+            raise InputError(f'--set takes one value for "{name}", and --vary several; write layers as 4x3')
+        steady[name] = values[0]
     study = study_of_source(
         source, FileOptions(target, classic, task, weight, group, time, shuffled, reading)
     )

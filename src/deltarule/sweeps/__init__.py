@@ -29,7 +29,7 @@ def sweep(
 ) -> "Sweep":
     """Run every combination of the values in `vary`, once for each seed. docs/sweeps.md has the details.
 
-    `subject` is a built-in problem, a table file with its `target`, or a Network or an estimator with X and y.
+    `subject` is a built-in problem, a table file with its `target`, or a Network or estimator with X and y.
     `output` is a CSV file that takes each run as it ends; the runs that it holds already are not repeated.
     `dask` is a client, or a scheduler's address.
 

@@ -53,7 +53,7 @@ def conduct(study: Study, grid: Grid, seeds: int | None, output: FilePath | None
                 file.add(new)
             show((len(rows) - resumed) / (total - resumed))
 
-        # Seed by seed, so that batches are alike and a sweep that is cut short has treated all settings alike.
+        # Seed by seed, so that batches take equally long and a sweep cut short has tried every setting.
         settings = list(enumerate(grid.fixed | setting for setting in grid.settings))
         jobs = (
             Job(at, seed, each) for seed in range(seeds) for at, each in settings if (at, seed) not in rows

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from deltarule.errors import InputError
 
 MAX_SETTINGS = 10_000
 _WORDS = {"true": True, "false": False, "none": None}
-_SIZES = re.compile(r"[0-9]{1,12}(?:[x×-][0-9]{1,12})+")
+_SIZES = re.compile(r"[0-9]{1,12}(?:[x×][0-9]{1,12})+")
 _STEPS = re.compile(r"([0-9]{1,12})\.\.([0-9]{1,12})")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[(]*[\])])")
 
@@ -26,7 +25,7 @@ def parse_values(text: str, whole: bool = False) -> list[Any]:
             values += _spaced(part, "lin", [first, last, last - first + 1], whole=True)
         elif part.lower().startswith(("log:", "lin:")):
             values += _spaced(part, part[:3].lower(), list(map(parse_value, part.split(":")[1:])), whole)
-        elif ".." in part or ":" in part:
+        elif ".." in part or ":" in part or re.fullmatch(r"[0-9.]+(-[0-9.]+)+", part):
             raise _bad_range(part)
         elif part:
             values.append(parse_value(part))
@@ -80,7 +79,7 @@ def described(setting: Mapping[str, Any]) -> str:
 
 
 def _spaced(text: str, scale: str, numbers: list[Any], whole: bool) -> list[Any]:
-    if len(numbers) != 3 or not all(type(n) in (int, float) and isfinite(min(n, 1e308)) for n in numbers):
+    if len(numbers) != 3 or not all(type(n) in (int, float) and abs(n) < 1e308 for n in numbers):
         raise _bad_range(text)
     first, last, count = numbers
     if type(count) is not int or not 1 <= count <= MAX_SETTINGS:
@@ -93,5 +92,6 @@ def _spaced(text: str, scale: str, numbers: list[Any], whole: bool) -> list[Any]
 
 def _bad_range(text: str) -> InputError:
     return InputError(
-        f'"{text}" is no range; write log:FIRST:LAST:COUNT, lin:FIRST:LAST:COUNT, or 2..8 for whole numbers'
+        f'cannot read "{text}"; write a range as log:FIRST:LAST:COUNT, lin:FIRST:LAST:COUNT or, for whole'
+        " numbers, 2..8, and the sizes of layers as 4x3"
     )
