@@ -83,6 +83,12 @@ def test_checks_on_sparse_rows_and_lists(tmp_path):
     assert export(model, tmp_path / "m.h", check=X[:2].tolist()).own_rows == 2
 
 
+def test_a_target_that_varies_only_in_its_last_digits_is_not_refused(tmp_path):
+    need("cc")
+    model = fitted(TabularRegressor(small=True, epochs=1, random_state=0), frame(), 1e14 + signal())
+    assert export(model, tmp_path / "m.h").difference < 1e-5
+
+
 def test_holds_nothing_of_an_unused_column(tmp_path):
     X = frame().with_columns(email=pl.format("person{}@example.org", pl.int_range(pl.len())))
     export(fitted(TabularRegressor(small=True, epochs=1), X, signal()), tmp_path / "m.h")

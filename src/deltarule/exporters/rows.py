@@ -8,6 +8,7 @@ import numpy as np
 
 from deltarule.encoding import Encoding, Interpolate, LookUp, NumberReading
 from deltarule.exporters.interface import ARRAY_INPUT, Field, Rows, fields_of
+from deltarule.limits import check_memory
 from deltarule.model import Model
 from deltarule.perceptron import Perceptron
 from deltarule.tables import cells
@@ -52,6 +53,7 @@ def own_rows(model: Model, data: Any) -> Rows:
     """Any table that `predict` takes, as a caller would pass it to an export."""
     if model.encoding is None:
         numbers = model._numbers(data)
+        _check_room(*numbers.shape, "check it on fewer rows")
         return {ARRAY_INPUT: numbers.toarray() if hasattr(numbers, "toarray") else numbers}
     table, rows = Table(data).matched(model.schema), {}
     for column in model.schema.used:
@@ -77,7 +79,13 @@ def with_spellings_of(rows: Rows, model: Model) -> Model:
     return replace(model, encoding=replace(model.encoding, readings=readings))
 
 
+def _check_room(rows: int, inputs: int, remedy: str) -> None:
+    """The check holds a few dense copies of the rows, also of sparse ones."""
+    check_memory(32 * rows * inputs, "checking the export", remedy)
+
+
 def _array(member: Perceptron, random: np.random.Generator) -> np.ndarray:
+    _check_room(FEWEST_ROWS, member.architecture.inputs, "use fewer inputs")
     z = random.normal(size=(FEWEST_ROWS, member.architecture.inputs))
     z[:EXTREME_ROWS] *= 5
     z[:3] = [[0], [-10], [10]]

@@ -14,6 +14,7 @@ from deltarule.model import Model
 MOST_DIFFERENCE = 1e-4
 _MOST_INPUT_ROUNDING = 5e-6
 _MOST_OFFSET = 30  # of a float32 prediction from zero, in its own spreads
+_FINEST = 1e-10  # the least spread, as a share of the offset, that a double resolves well enough to judge by
 
 
 class Trial:
@@ -37,7 +38,7 @@ class Trial:
         self._shift = np.asarray(0 if decoding.shift is None else decoding.shift, DOUBLE)
         self._scale = np.asarray(1 if decoding.scale is None else decoding.scale, DOUBLE)
         # Floating point keeps digits, not decimal places, so an output far out is judged by its own size.
-        self._sizes = np.maximum(abs(self._outputs), 1)
+        self._sizes = np.maximum(abs(self._outputs), np.maximum(1, _FINEST * abs(self._shift / self._scale)))
         if self._task != "numbers":
             self.unit, output_dtype = "in a probability", SINGLE
         elif decoding.scale is None:
