@@ -51,14 +51,14 @@ def test_a_classic_sweep_imports_nothing_heavy():
     "line",
     [
         "xor --vary rate=0.5,3 --vary gain=1,2 --set learn-thresholds=false",
-        "xor --vary width=3,4 --vary depth=2 --set order=in-place --set init=unit --set learn_gain=true",
-        "parity3 --vary hidden=5x4 --set activation=[tanh,tanh,sigmoid] --set gain=[1,2,0.5]",
+        "or --vary width=3,4 --vary depth=2 --set order=in-place --set init=unit --set learn_gain=true",
+        "xor --set rate=0.2 --vary hidden=5x4 --set activation=[tanh,tanh,sigmoid] --set gain=[1,2,0.5]",
         "and --vary hidden=0 --vary momentum=0,0.5 --set tolerance=0.2 --set max_trials=1e4",
-        "'my gate.csv' --classic --target out --separator ';' --vary thresholds=false --set activation=tanh",
+        "'my gate.csv' --classic --target out --separator ';' --vary thresholds=false --set hidden=0",
     ],
 )
 def test_the_last_line_learns_the_best_setting(line):
-    Path("my gate.csv").write_text("out;a;b\n0;50;50\n1;50;0\n1;0;50\n0;0;0\n")
+    Path("my gate.csv").write_text("out;a;b\n1;50;10\n1;40;-20\n0;-30;50\n0;-10;-5\n")
     last = command(f"sweep {line} --seeds 1 --jobs 1 -o runs.csv").splitlines()[-1]
     learned = json.loads(command(f"{last} --json"))
     assert learned["trials"] == pd.read_csv("runs.csv").query("converged")["trials"].min()

@@ -114,7 +114,10 @@ def test_killing_dask_workers_loses_and_doubles_no_run(victims, client, tmp_path
 def test_a_run_that_kills_its_worker_fails_alone(on_cluster, client):
     class Deadly:
         def run(self, setting, seed):
-            return os._exit(1) if seed == 20 else {}
+            if seed == 20:
+                sleep(0.7)  # Dask does not replace a worker that dies while it is still starting
+                os._exit(1)
+            return {}
 
     runner, workers = (run_on_cluster, client) if on_cluster else (run_here, 2)
     found = outcomes(runner, Deadly(), 30, workers)

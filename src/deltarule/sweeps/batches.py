@@ -39,10 +39,6 @@ def run_batch(study: Study, batch: list[Job]) -> Answer:
     return Answer(outcomes, perf_counter() - began)
 
 
-def fatal(job: Job) -> Answer:
-    return Answer({(job.place, job.seed): _failure("the run killed its worker; it may need more memory")}, 0)
-
-
 def _failure(error: str) -> Row:
     return {"status": "failed", "error": " ".join(error.split())[:_LONGEST_ERROR]}
 
@@ -52,23 +48,29 @@ class Batches:
 
     def __init__(self, jobs: Iterable[Job], record: Record) -> None:
         self._jobs, self._record, self._size = iter(jobs), record, 1
-        self.unanswered: dict[tuple[int, int], Job] = {}
+        self._unanswered: dict[tuple[int, int], Job] = {}
 
     def __iter__(self) -> Iterator[list[Job]]:
         while batch := list(islice(self._jobs, self._size)):
-            self.unanswered.update({(job.place, job.seed): job for job in batch})
+            self._unanswered.update({(job.place, job.seed): job for job in batch})
             yield batch
 
     def answer(self, answer: Answer) -> None:
         self._record(answer)
         for run in answer.outcomes:
-            del self.unanswered[run]
+            del self._unanswered[run]
         count = len(answer.outcomes)
         self._size = max(1, min(4 * count, int(count * _BATCH_SECONDS / max(answer.seconds, 1e-6))))
 
+    def retry_alone(self, attempt: Callable[[Iterable[list[Job]]], object]) -> None:
+        """The runs that a worker's death left unanswered go one at a time, to find the one to blame."""
+        for run, job in list(self._unanswered.items()):
+            attempt([[job]])
+            if run in self._unanswered:
+                self.answer(Answer({run: _failure("the run killed its worker; it may need more memory")}, 1))
+
 
 def run_here(study: Study, batches: Batches, workers: int) -> None:
-    """If a worker dies, the runs that were under way go one at a time, to find the one to blame."""
     if workers == 1:
         for batch in batches:
             batches.answer(run_batch(study, batch))
@@ -94,9 +96,7 @@ def run_here(study: Study, batches: Batches, workers: int) -> None:
         return True
 
     while not survives(batches):
-        for job in list(batches.unanswered.values()):
-            if not survives([[job]]):
-                batches.answer(fatal(job))
+        batches.retry_alone(survives)
 
 
 def _follow(parent: int) -> None:

@@ -2,19 +2,20 @@
 
 import logging
 import pickle
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 from uuid import uuid4
 
 from deltarule.errors import InputError
-from deltarule.sweeps.batches import Batches, Job, fatal, run_batch
+from deltarule.sweeps.batches import Batches, Job, run_batch
 from deltarule.sweeps.study import Study
 
-_SECONDS_TO_CONNECT = 10
+_SECONDS_TO_CONNECT, _SECONDS_BETWEEN_LOOKS = 10, 3
 _BATCHES_AHEAD = 3  # for each thread of the cluster
 
 log = logging.getLogger("deltarule")
@@ -46,48 +47,68 @@ def connected(dask: Any) -> Iterator[Any]:
 
 
 def run_on_cluster(study: Study, batches: Batches, client: Any) -> None:
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+
+    over = threading.Event()
+    threading.Thread(target=_tell_of_waiting, args=(client, over), daemon=True).start()
     try:
-        _run(study, batches, client)
-    except (CancelledError, ConnectionError) as error:
-        raise InputError(f"lost the Dask cluster ({error}); the same sweep goes on from here") from None
+        sender = _Sender(study, batches, client)
+        sender.attempt(batches)
+        batches.retry_alone(sender.attempt)
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise InputError(f"lost the Dask cluster ({error}); run the sweep again to resume it") from None
     except ImportError as error:
         raise InputError(f"a Dask worker cannot run this ({error}); install deltarule on each") from None
+    finally:
+        over.set()
 
 
-def _run(study: Study, batches: Batches, client: Any) -> None:
-    import cloudpickle
-    from distributed import KilledWorker, as_completed
+def _tell_of_waiting(client: Any, over: threading.Event) -> None:
+    """Workers may come later, so a cluster without any is no error. But it must not look like a hang."""
+    had_workers = True
+    with suppress(OSError, RuntimeError, CancelledError):  # the sweep itself reports a lost scheduler
+        while not over.wait(_SECONDS_BETWEEN_LOOKS):
+            has_workers = bool(client.nthreads())
+            if had_workers and not has_workers:
+                log.warning("The cluster has no workers. Waiting for one (`dask worker ADDRESS`).")
+            had_workers = has_workers
 
-    # The study is a task's result, so each worker fetches it once and keeps it. Unlike scattered data, the
-    # scheduler can make it again when every worker that held it has died.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        shared = client.submit(pickle.loads, cloudpickle.dumps(study), key=_new_key("study"))
-    if not client.nthreads():
-        log.warning("The cluster has no workers yet. Waiting for one (`dask worker ADDRESS`).")
-    waiting, sent, finished = iter(batches), {}, as_completed(loop=client.loop)
 
-    def send(batch: list[Job]) -> None:
-        future = client.submit(run_batch, shared, _Opaque(batch), key=_new_key("runs"))
-        sent[future] = batch
-        finished.add(future)
+class _Sender:
+    def __init__(self, study: Study, batches: Batches, client: Any) -> None:
+        self.study, self.batches, self.client = study, batches, client
+        self.shared = self._share()
 
-    while True:
-        room = _BATCHES_AHEAD * max(1, sum(client.nthreads().values())) - len(sent)
-        for batch in islice(waiting, max(0, room)):
-            send(batch)
-        if not sent:
-            return
-        for future in finished.next_batch():
-            batch = sent.pop(future)
-            try:
-                batches.answer(future.result())
-            except KilledWorker:
-                if len(batch) == 1:
-                    batches.answer(fatal(batch[0]))
-                else:
-                    for job in batch:
-                        send([job])
+    def attempt(self, work: Iterable[list[Job]]) -> None:
+        """A batch that Dask gives up on, after several workers have died with it, stays unanswered."""
+        from distributed import KilledWorker, as_completed
+
+        waiting, under_way, client = iter(work), as_completed(loop=self.client.loop), self.client
+        while True:
+            room = _BATCHES_AHEAD * max(1, sum(client.nthreads().values())) - under_way.count()
+            for batch in islice(waiting, max(0, room)):
+                under_way.add(client.submit(run_batch, self.shared, _Opaque(batch), key=_new_key("runs")))
+            if under_way.is_empty():
+                return
+            for future in under_way.next_batch():
+                try:
+                    self.batches.answer(future.result())
+                except KilledWorker as error:
+                    if error.task == self.shared.key:
+                        self.shared = self._share()
+                future.release()
+
+    def _share(self) -> Any:
+        """The study as a task's result, which each worker fetches once and keeps.
+
+        Unlike scattered data, the scheduler can make it again when every worker that held it has died.
+        """
+        import cloudpickle
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(pickle.loads, cloudpickle.dumps(self.study), key=_new_key("study"))
 
 
 class _Opaque(list[Job]):

@@ -54,7 +54,7 @@ def _label(summary: Summary, name: str) -> str:
 
 
 def _is_numeric(summaries: Sequence[Summary], name: str) -> bool:
-    values = [summary.setting.get(name) for summary in summaries]
+    values: list[Any] = [summary.setting.get(name) for summary in summaries]
     return name != "hidden" and all(type(value) in (int, float) and isfinite(value) for value in values)
 
 
@@ -130,11 +130,11 @@ def _heat_map(result: Sweep, summaries: Sequence[Summary], across: str, up: str)
         text=[list(map(text, row)) for row in grid],
         customdata=[[f"{result.shown(c.low)} to {result.shown(c.high)}" for c in row] for row in grid],
         texttemplate="%{text}" if len(cells) <= _MOST_LABELLED_CELLS else None,
-        textfont={"size": 13 if len(x) <= 10 else 10},
+        textfont={"size": 13 if len(x) <= 10 else 10, "color": "#0b1220"},
         hovertemplate=f"%{{x}}, %{{y}}<br>%{{text}}<br>{result.interval}: %{{customdata}}<extra></extra>",
         zmin=floor,
         zmax=best,
-        colorscale=[[0, "#d9dbdf"], [0.1, "#f4f8fd"], [1, "#174f91"]],
+        colorscale=[[0, "#d9dbdf"], [0.13, "#f4f8fd"], [1, "#4d97e3"]],
         colorbar={"tickvals": ticks, "ticktext": list(map(result.shown, 10**-ticks if trials else ticks))},
         xgap=2,
         ygap=2,

@@ -115,6 +115,8 @@ class TableStudy(_ScoredStudy):
 class EstimatorStudy(_ScoredStudy):
     """One of the estimators, with X and y in memory."""
 
+    X: Any
+
     def __init__(self, estimator: Any, X: Any, y: Any) -> None:
         self.name, self.y = type(estimator).__name__, np.asarray(y)
         if isinstance(estimator, TabularClassifier | TabularRegressor):
