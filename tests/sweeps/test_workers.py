@@ -129,3 +129,10 @@ def test_a_missing_extra_is_named(monkeypatch, client, tmp_path):
     with pytest.raises(InputError, match=r'pip install "\.\[dask\]"'):
         sweep("xor", dask=client.scheduler.address, output=tmp_path / "runs.csv")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("address", ["tpc://127.0.0.1:{}", "127.0.0.1:{}x", "", 5])
+def test_a_malformed_address_is_refused(address, client):
+    port = client.scheduler.address.rpartition(":")[2]
+    with pytest.raises(InputError, match="address"):
+        sweep("xor", dask=address.format(port) if isinstance(address, str) else address)

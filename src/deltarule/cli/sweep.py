@@ -1,5 +1,6 @@
 """`deltarule sweep`."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -72,6 +73,8 @@ def sweep(
     for text in study.notes:
         note(text)
     output = output or Path(f"sweep-{grid.fingerprint(study)[:9]}.csv")
+    # Dask logs a traceback for a lost connection, which the sweep reports in its own words.
+    logging.getLogger("distributed.client").addFilter(lambda record: not record.exc_info)
     result = conduct(study, grid, seeds, output, Workers(jobs, dask))
     earlier = f", after {result.resumed:,} that were there" if result.resumed else ""
     note(f"Wrote {counted(len(result.rows) - result.resumed, 'run')} to {output}{earlier}.")

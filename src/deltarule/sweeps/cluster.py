@@ -26,6 +26,7 @@ def connected(dask: Any) -> Iterator[Any]:
     """A client for an address or a cluster. The user's own client is left open."""
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise InputError(
             'a sweep on a cluster needs Dask; in the folder of the clone, run: pip install ".[dask]"'
@@ -36,6 +37,8 @@ def connected(dask: Any) -> Iterator[Any]:
     if not (dask.strip() if isinstance(dask, str) else hasattr(dask, "scheduler_address")):
         raise InputError(f"dask must be a scheduler's address, a client or a cluster, not {dask!r}")
     try:
+        if isinstance(dask, str):
+            get_address_host_port(dask)  # a client that is made with a malformed address cannot be closed
         client = Client(dask, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
