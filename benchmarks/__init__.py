@@ -1,0 +1,1 @@
+"""deltarule beside its peers. Run `python -m benchmarks` with nothing else running."""
