@@ -1,4 +1,4 @@
-"""A file as inputs and targets: what the target is, and which rows may score a model without flattering it."""
+"""A file as inputs and targets: what the target is, and which rows give an honest score."""
 
 import re
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from deltarule.ensemble import rows as row_choice
 from deltarule.errors import InputError
 from deltarule.model import Model
 from deltarule.scoring import Truth
@@ -14,7 +15,6 @@ from deltarule.tables.read import read_with_schema
 from deltarule.tables.schema import Column, Schema, fold
 from deltarule.tables.source import Source
 from deltarule.tables.table import Table
-from deltarule.training import rows as row_choice
 
 Task = Literal["classes", "numbers"]
 

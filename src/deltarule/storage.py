@@ -104,7 +104,7 @@ def _digest(description: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -
     digest = hashlib.sha256(json.dumps(description).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype.name} {tensor.shape}".encode())
-        digest.update(tensor.reshape(-1).view(np.uint8))
+        digest.update(tensor.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 
@@ -158,7 +158,9 @@ def _assembled(description: Mapping[str, Any], tensors: Mapping[str, np.ndarray]
         input_names=tuple(description["input_names"]),
         settings=description["settings"],
         histories=[
-            History(*(tensors[f"histories.{index}.{name}"].tolist() for name in CURVES), best_epoch=best)
+            History(
+                **{name: tensors[f"histories.{index}.{name}"].tolist() for name in CURVES}, best_epoch=best
+            )
             for index, best in enumerate(description["best_epochs"])
         ],
         facts=description["facts"],

@@ -18,8 +18,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from deltarule import InputError, TabularClassifier, TabularRegressor, load, save
+from deltarule.ensemble import team
 from deltarule.model import ExtrapolationWarning
-from deltarule.training import team
 
 QUICK = {"ensemble_size": 2, "width": 24, "epochs": 30, "random_state": 0}
 

@@ -40,7 +40,8 @@ def evaluate(
     if task == "classes" and (strangers := int((truth.values < 0).sum())):
         example = data.y[truth.values < 0][0]
         note(
-            f'{counted(strangers, "row")} of a class that the model does not know, such as "{example}", count as wrong'
+            f"{counted(strangers, 'row')} of a class that the model does not know,"
+            f' such as "{example}", count as wrong'
         )
     scores = scoring.scores(model, scoring.predictions(model, data.table, jobs), truth, truth)
     if as_json:

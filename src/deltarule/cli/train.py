@@ -70,7 +70,12 @@ def train(
     from deltarule import assessment
     from deltarule.storage import save
 
-    settings = {"random_state": seed, "ensemble_size": ensemble_size, "width": width, "epochs": epochs}
+    settings: dict[str, Any] = {
+        "random_state": seed,
+        "ensemble_size": ensemble_size,
+        "width": width,
+        "epochs": epochs,
+    }
     settings |= {"small": small, "n_jobs": jobs, "verbose": True} | (
         {"class_weight": "balanced"} if balanced else {}
     )

@@ -7,7 +7,7 @@ Its outputs are, side by side:
 - for each lookup, `LOOKUP_WIDTH` values from a table, interpolated between the two rows nearest to the
   position. A category's position is its code; a number's slides along the table.
 
-The parameters are rows over the numbers: s, then f and p of each wave, then m of each wave. The tables follow.
+The parameters are rows over the numbers: s, then each wave's f, p and m. The tables follow.
 """
 
 from collections.abc import Iterator

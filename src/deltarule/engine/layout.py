@@ -62,7 +62,7 @@ class Rows(NamedTuple):
     work: Reals
     capacity: int
     first: int
-    count: int
+    count: int  # type: ignore[assignment]
     order: Integers
     position: int
 

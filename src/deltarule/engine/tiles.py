@@ -25,6 +25,9 @@ if REGISTERS == 32:
     BATCH = {4: (6, 4, 1), 2: (8, 4, 1), 1: (8, 4, 1)}
 ONE_ROW: Tiles = {8: (1,), 4: (1,), 1: (1,)}
 
+# Takes a panel's first column and width in vectors; gives the function from d to its row in the panel.
+Panels = Callable[[Value, int], Callable[[Any], Pointer]]
+
 
 class Matrix(NamedTuple):
     start: Pointer
@@ -41,8 +44,7 @@ class Product(NamedTuple):
     """
 
     left: Callable[[Any, Value], Value]
-    # Takes a panel's first column and width in vectors; gives the function from d to its row in the panel.
-    right: Callable[[Value, int], Callable[[Value], Pointer]]
+    right: Panels
     start: Callable[[Value, Value], Value]
     finish: Callable[[Value, Value, Value], None]
 
@@ -86,14 +88,12 @@ def _pieces(done: Cell, size: int, total: Any) -> Iterator[Value]:
         done.value += size
 
 
-def panels_of(matrix: Matrix) -> Callable[[Value, int], Callable[[Value], Pointer]]:
+def panels_of(matrix: Matrix) -> Panels:
     """A product's right side, read where it lies."""
     return lambda column, width: lambda d: matrix.row(d) + column
 
 
-def transposed_panels_of(
-    matrix: Matrix, rows: Value, columns: Value, scratch: Pointer
-) -> Callable[[Value, int], Callable[[Value], Pointer]]:
+def transposed_panels_of(matrix: Matrix, rows: Any, columns: Value, scratch: Pointer) -> Panels:
     """A product's right side that is the transpose of `matrix`, built in `scratch` one panel at a time."""
 
     def panel(first: Value, width: int) -> Callable[[Value], Pointer]:

@@ -12,10 +12,13 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Annotated, Any, TypeVar
 
+import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, types
 from numba.extending import intrinsic
+
+config: Any = numba.config
+types: Any = numba.types
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES

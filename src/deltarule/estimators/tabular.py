@@ -12,15 +12,15 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
+from deltarule.ensemble.fit import Examples, Holding, fit_ensemble
+from deltarule.ensemble.recipe import Recipe
+from deltarule.ensemble.team import Run
 from deltarule.errors import InputError
 from deltarule.limits import MAX_CLASSES
 from deltarule.model import Decoding, Model
 from deltarule.tables.guess import guess_schema
 from deltarule.tables.schema import Schema
 from deltarule.tables.table import Table
-from deltarule.training.ensemble import Examples, Holding, fit_ensemble
-from deltarule.training.recipe import Recipe
-from deltarule.training.team import Run
 from deltarule.views.progress import progress_bar
 
 _COUNT = [Interval(Integral, 1, None, closed="left"), None]
@@ -129,7 +129,8 @@ class _Tabular(BaseEstimator):
     def _take_up(self, model: Model) -> Self:
         self.model_, self.schema_ = model, model.schema
         self.n_features_in_ = len(model.schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            delattr(self, "feature_names_in_")
         if model.schema.header:
             self.feature_names_in_ = np.array(model.schema.names, object)
         if model.classes_ is not None:
@@ -229,7 +230,8 @@ class TabularClassifier(ClassifierMixin, _Tabular):
         classes = np.unique(labels) if known is None or known.classes is None else known.classes
         if len(classes) > MAX_CLASSES:
             raise InputError(
-                f"the target has {len(classes):,} classes and the limit is {MAX_CLASSES:,}; is it an ID or a number?"
+                f"the target has {len(classes):,} classes and the limit is {MAX_CLASSES:,};"
+                " is it an ID or a number?"
             )
         if len(classes) == 1:
             raise InputError(f'y has only one class, "{classes[0]}", so there is nothing to learn')

@@ -14,14 +14,14 @@ from sklearn.utils import _safe_indexing
 
 from deltarule import assessment
 from deltarule.dataset import Dataset, Holdout, Roles, Task, read_dataset
+from deltarule.ensemble.rows import fingerprints
 from deltarule.errors import InputError
-from deltarule.estimators.mlp_parameters import hidden_sizes
+from deltarule.estimators.mlp.parameters import hidden_sizes
 from deltarule.estimators.tabular import TabularClassifier, TabularRegressor
 from deltarule.sweeps.study import Row, Setting, Study, command_line
 from deltarule.tables.guess import guess_schema
 from deltarule.tables.options import ReadOptions, counted
 from deltarule.tables.table import Table
-from deltarule.training.rows import fingerprints
 
 _SPLIT_SEED = 0  # `deltarule train` holds out the same rows
 _CONTROLS = ("random_state", "n_jobs", "verbose")

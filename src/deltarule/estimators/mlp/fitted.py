@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from deltarule.errors import InputError
-from deltarule.estimators.mlp_parameters import parameters_of, settings_of
+from deltarule.estimators.mlp.parameters import parameters_of, settings_of
 from deltarule.model import Decoding, Model
 from deltarule.perceptron import Architecture, Perceptron
 from deltarule.training import derivatives

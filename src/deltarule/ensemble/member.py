@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltarule.ensemble.recipe import Schedule, Style, paces
 from deltarule.history import History
 from deltarule.perceptron import Perceptron
-from deltarule.training.recipe import Schedule, Style, paces
 from deltarule.training.trainer import Batching, Data, Loss, Step, Trainer, shuffle
 
 _AVERAGED_SHARE = 0.1  # of the run, over which the weights are averaged
@@ -34,7 +34,7 @@ class Task(NamedTuple):
 class Member(NamedTuple):
     perceptron: Perceptron
     style: Style
-    task: Task
+    task: Task  # without its training rows, to save memory
     history: History
     kept_at: float  # the share of the schedule
 
@@ -85,7 +85,7 @@ def train_member(
     """
     loss = Loss("softmax_cross_entropy" if task.classes else "squared_error")
     trainer = Trainer(perceptron, loss, Batching(schedule.batch, paces=paces(perceptron), alone=True))
-    examples, order = trainer.examples(task.data, task.train), np.empty(len(task.train), np.int64)
+    examples = trainer.examples(task.data, task.train)
     inputs, targets, weights = (part[task.check] for part in (*task.data[:2], task.weights))
     history, selection = History(), Selection(weights)
     parameters = perceptron.parameters
@@ -107,8 +107,8 @@ def train_member(
         return selection.accepts(errors)
 
     while done < task.until:
-        shuffle(order, int(random.integers(2**62)))
-        np.take(task.train, order, out=examples.order)
+        shuffle(examples.order, int(random.integers(2**62)))
+        examples.order[:] = task.train[examples.order]
         history.loss.append(trainer.epoch(examples, step, int(random.integers(2**62))))
         before, done = done, clock(len(history.loss) / schedule.epochs)
         average += (parameters - average) * min(1, (done - before) / min(done, _AVERAGED_SHARE))

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltarule.ensemble import blending, linear, rows
+from deltarule.ensemble.features import Inputs, choose_inputs
+from deltarule.ensemble.member import Member, Task
+from deltarule.ensemble.recipe import COMPACT, STYLES
+from deltarule.ensemble.team import Run, Team
 from deltarule.limits import check_memory
 from deltarule.model import Decoding, Model
 from deltarule.tables.schema import Schema
 from deltarule.tables.table import Table
-from deltarule.training import blending, linear, rows
-from deltarule.training.features import Inputs, choose_inputs
-from deltarule.training.member import Member, Task
-from deltarule.training.recipe import COMPACT, STYLES
-from deltarule.training.team import Run, Team
 from deltarule.training.trainer import Data
 
 _FEWEST_FOLDS, _MOST_CHECK_ROWS = 8, 4_000
@@ -43,6 +43,7 @@ def fit_ensemble(examples: Examples, schema: Schema, decoding: Decoding, holding
     hashes = rows.fingerprints(examples.table, schema, [part for part in extra if part is not None])
     distinct = rows.distinct_rows(hashes, examples.weights, rows.tells_copies(hashes, examples.table, schema))
     examples = Examples(examples.table.take(distinct.rows), examples.targets[distinct.rows], distinct.weights)
+    del hashes
     count, classes = len(distinct.rows), 0 if decoding.classes is None else len(decoding.classes)
     if not classes:
         decoding = _standardising(decoding, examples.targets, distinct.weights * distinct.repeats)
@@ -120,7 +121,7 @@ def _task(
     weights[:count] *= repeats
     check = count + np.flatnonzero(weights[count:])
     classes = 0 if decoding.classes is None else len(decoding.classes)
-    return Task(data, classes, np.repeat(np.arange(count), repeats), check, weights)
+    return Task(data, classes, np.repeat(np.arange(count, dtype=np.int32), repeats), check, weights)
 
 
 def _standardising(decoding: Decoding, targets: np.ndarray, weights: np.ndarray) -> Decoding:

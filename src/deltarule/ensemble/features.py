@@ -92,7 +92,7 @@ def choose_inputs(table: Table, schema: Schema, with_straight: bool) -> Inputs:
 
 
 def _category(table: Table, column: Column, found: _Found) -> LookUp:
-    """Levels with a single row, and the rarest of very many, share the code of an unknown one and teach it."""
+    """Levels with one row, and the rarest of very many, share the unknown code and so teach it."""
     which, spellings = table.categories(column)
     seen = np.bincount(np.where(which < 0, len(spellings), which), minlength=len(spellings) + 1)
     keys, key_of = np.unique(np.array([fold(text) for text in spellings], object), return_inverse=True)

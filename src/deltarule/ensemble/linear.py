@@ -1,4 +1,4 @@
-"""A linear model as one more member of an ensemble. On few rows, or along a trend, it can be the better one."""
+"""A linear model as one more member of an ensemble. On few rows or along a trend it can be the best."""
 
 from math import ceil
 from typing import NamedTuple
@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from deltarule.engine.embedding import LOOKUP_WIDTH
+from deltarule.ensemble.features import Inputs
+from deltarule.ensemble.member import Task, squared_errors
 from deltarule.perceptron import Architecture, Embedding, Lookup, Perceptron
 from deltarule.tables.schema import Schema
 from deltarule.training.blas import one_blas_thread
-from deltarule.training.features import Inputs
-from deltarule.training.member import Task, squared_errors
 
 _FEW_ROWS, _MOST_ROWS, _MOST_CLASSES, _MOST_TERMS = 600, 4_000, 20, 400
 _FOLDS = 4

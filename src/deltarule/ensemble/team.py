@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from deltarule.engine.threads import side_by_side, thread_count
-from deltarule.training.features import Inputs
-from deltarule.training.member import Member, Task, train_member
-from deltarule.training.recipe import Recipe, Style, new_network
+from deltarule.ensemble.features import Inputs
+from deltarule.ensemble.member import Member, Task, train_member
+from deltarule.ensemble.recipe import Recipe, Style, new_network
 
 _SHORTEST_TURN = 0.02  # seconds
 
@@ -70,4 +70,4 @@ class Team:
         schedule = recipe.schedule(style, task.classes > 0, len(task.train))
         history, kept_at = train_member(perceptron, task, schedule, random, clock)
         progress[number] = 1.0
-        return Member(perceptron, style, task, history, kept_at)
+        return Member(perceptron, style, task._replace(train=np.empty(0, int)), history, kept_at)

@@ -14,9 +14,9 @@ from sklearn.utils import assert_all_finite, check_random_state, column_or_1d
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
 from deltarule.errors import InputError
-from deltarule.estimators.mlp_endings import report_divergence, report_fit, report_partial_fit
-from deltarule.estimators.mlp_fitted import FLOATS, FittedMLP
-from deltarule.estimators.mlp_parameters import STOCHASTIC, hidden_sizes, recipe_of
+from deltarule.estimators.mlp.endings import report_divergence, report_fit, report_partial_fit
+from deltarule.estimators.mlp.fitted import FLOATS, FittedMLP
+from deltarule.estimators.mlp.parameters import STOCHASTIC, hidden_sizes, recipe_of
 from deltarule.model import Decoding
 from deltarule.perceptron import Perceptron
 from deltarule.training.full_batch import lbfgs

@@ -9,8 +9,8 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.metaestimators import available_if
 
 from deltarule.errors import InputError
-from deltarule.estimators.mlp_base import BaseMLP, learns_stepwise
-from deltarule.estimators.mlp_parameters import REGRESSOR_CONSTRAINTS
+from deltarule.estimators.mlp.base import BaseMLP, learns_stepwise
+from deltarule.estimators.mlp.parameters import REGRESSOR_CONSTRAINTS
 from deltarule.model import Decoding
 from deltarule.training.scaling import target_scaling
 from deltarule.training.trainer import Data, Loss

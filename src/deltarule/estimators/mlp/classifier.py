@@ -11,8 +11,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel, unique_labels
 
 from deltarule.errors import InputError
-from deltarule.estimators.mlp_base import BaseMLP, learns_stepwise
-from deltarule.estimators.mlp_parameters import CLASSIFIER_CONSTRAINTS
+from deltarule.estimators.mlp.base import BaseMLP, learns_stepwise
+from deltarule.estimators.mlp.parameters import CLASSIFIER_CONSTRAINTS
 from deltarule.model import Decoding
 from deltarule.training.trainer import Data, Loss
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from deltarule.training.linear import Linear
-from deltarule.training.member import Member, Task, mean_and_error, squared_errors
+from deltarule.ensemble.linear import Linear
+from deltarule.ensemble.member import Member, Task, mean_and_error, squared_errors
 
 
 def style_shares(pilots: list[Member]) -> list[float]:

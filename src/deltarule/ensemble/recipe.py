@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltarule.ensemble.features import Inputs
 from deltarule.perceptron import Architecture, Embedding, Lookup, Perceptron
-from deltarule.training.features import Inputs
 from deltarule.training.trainer import Batching, Data, Loss, Pace, Step, Trainer
 
 
@@ -25,9 +25,9 @@ class Style(NamedTuple):
     decay: float
 
 
-SMOOTH = Style(ranked=False, waves=8, top_frequency=0.1, binned=False, decay=0.03)
-WAVY = Style(ranked=True, waves=8, top_frequency=1.5, binned=False, decay=0.02)
-BINNED = Style(ranked=True, waves=8, top_frequency=0.5, binned=True, decay=0.02)
+SMOOTH = Style(ranked=False, waves=8, top_frequency=0.1, binned=False, decay=0.025)
+WAVY = Style(ranked=True, waves=8, top_frequency=1.5, binned=False, decay=0.017)
+BINNED = Style(ranked=True, waves=8, top_frequency=0.5, binned=True, decay=0.017)
 COMPACT = Style(ranked=True, waves=0, top_frequency=0.1, binned=False, decay=0.01)
 STYLES = (WAVY, SMOOTH, BINNED)
 
@@ -65,8 +65,8 @@ class Recipe:
         A small table gets more epochs, to reach enough steps, and a very large one fewer.
         """
         batches = ceil(rows / min(256, max(32, rows // 16)))
-        epochs = max(min(120, 750 // batches), min(48, max(4, 4_500_000 // rows)))
-        rate, dropout = 0.1 if classes else 0.2, 0.03 if self.small else 0.15
+        epochs = max(min(100, 650 // batches), min(42, max(4, 4_200_000 // rows)))
+        rate, dropout = 0.1 if classes else 0.2, 0.03 if self.small else 0.1
         return Schedule(ceil(rows / batches), self.epochs or epochs, rate, style.decay, dropout)
 
 
