@@ -8,6 +8,7 @@ import numpy as np
 
 from deltarule import scoring
 from deltarule.dataset import Dataset
+from deltarule.ensemble.rows import fingerprints
 from deltarule.errors import InputError
 from deltarule.estimators.tabular import TabularClassifier, TabularRegressor
 from deltarule.model import Model
@@ -40,23 +41,24 @@ def assess(model: Model, learned: Dataset, unseen: Dataset, how: str) -> Assessm
     return Assessment(model, unseen, how, predicted, scores)
 
 
-def assess_on_holdout(
-    data: Dataset, settings: Mapping[str, Any], shuffled: bool = False
-) -> Assessment | None:
-    """Train on four fifths and score on the rest. None if the rows are too few to spare any."""
-    check_target(data)
+def assess_on_holdout(data: Dataset, settings: Mapping[str, Any], shuffled: bool = False) -> Assessment:
+    """Train on four fifths and score on the rest."""
     holdout = data.holdout(settings["random_state"], shuffled)
     if holdout is None:
-        return None
+        raise InputError("there are too few rows to hold any out")
     learned, unseen = data.take(np.flatnonzero(~holdout.rows)), data.take(np.flatnonzero(holdout.rows))
     if not (_varies(learned) and unseen.weights.any()):
-        return None
+        raise InputError(f"without the held-out rows ({holdout.how}), the target would not vary")
     return assess(fit(learned, settings), learned, unseen, holdout.how)
 
 
+def shared_rows(learned: Dataset, unseen: Dataset) -> int:
+    """How many rows of `unseen` have the very inputs of one in `learned`."""
+    known, given = (fingerprints(data.table, learned.inputs) for data in (learned, unseen))
+    return int(np.isin(given, known).sum())
+
+
 def check_target(data: Dataset) -> None:
-    if not data.weights.any():
-        raise InputError("every row has the weight zero")
     if not _varies(data):
         what = "class" if data.task == "classes" else "value"
         raise InputError(

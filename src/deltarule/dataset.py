@@ -20,8 +20,10 @@ Task = Literal["classes", "numbers"]
 
 _MOST_NUMBERED_CLASSES = 20
 _SCORING_FOLDS = 5
+_BOOLEANS = {"yes": "true", "no": "false"}
 _FEWEST_ROWS_TO_SCORE = 10
-_STAMP_NAME = re.compile(r"(?i)(?!.*(birth|dob|expir|due)).*(date|time|datum|fecha|_at$)|(day|d[st]|ts)$")
+_STAMP_NAME = re.compile(r"(?i)(unix|epoch)?[\W_]?(date[\W_]?(time)?|time[\W_]?(stamp)?|ts|datum|fecha)")
+_DATE_NAME = re.compile(r"(?i)(?!.*(birth|dob|expir|due)).*(date|time|datum|fecha|_at$)|(day|d[st]|ts)$")
 
 
 @dataclass(frozen=True)
@@ -93,21 +95,36 @@ class Dataset:
         return Holdout(held, how)
 
     def _time_stamp(self) -> Column | None:
-        """A date that every row has, and that the rows are sorted by or that is named as their time."""
+        """A column that plainly holds the rows' time: by its name, its kind and the order of the rows."""
         dates = [column for column in self.inputs.used if column.kind == "date" and not column.time_only]
-        for column in dates:
+        numbers = [c for c in self.inputs.used if c.kind == "number" and _STAMP_NAME.fullmatch(c.name)]
+        for column in dates + numbers:
             times = self.table.numbers(column)
             if np.isnan(times).mean() > 0.02 or len(np.unique(times)) < _SCORING_FOLDS:
                 continue
             moves = np.sign(np.diff(times[~np.isnan(times)]))
-            in_order = abs(moves.sum()) > 0.8 * np.count_nonzero(moves)
-            if in_order or (len(dates) == 1 and _STAMP_NAME.match(column.name)):
+            if abs(moves.sum()) > 0.8 * np.count_nonzero(moves):
+                return column
+            if column.kind == "number":  # as 20260131, or seconds since 1970
+                named = np.nanmin(times) > 19_000_000
+            else:
+                named = _STAMP_NAME.fullmatch(column.name) or (
+                    len(dates) == 1 and _DATE_NAME.match(column.name)
+                )
+            if named:
                 return column
         return None
 
 
 def read_dataset(source: Source, options: ReadOptions, roles: Roles, schema: Schema | None = None) -> Dataset:
     """With a model's `schema`, the inputs are read as in its training."""
+    if roles.group and roles.time:
+        raise InputError("rows are held out by group or by time, not both; leave out --group or --time")
+    # A time that is no input is still read as a time.
+    asked = {name: kind for name, kind in options.kinds.items() if (name, kind) != (roles.time, "unused")}
+    no_inputs = {roles.weight: "the weight", roles.group: "the group"}
+    no_inputs |= {roles.time: "the time"} if len(asked) < len(options.kinds) else {}
+    options = replace(options, kinds=asked)
     others = [name for name in (roles.weight, roles.group, roles.time) if name]
     as_text = [*roles.targets, *filter(None, [roles.group])]
     frame, found, notes = read_with_schema(source, options, schema, [*roles.targets, *others], as_text)
@@ -128,6 +145,9 @@ def read_dataset(source: Source, options: ReadOptions, roles: Roles, schema: Sch
         if (wrong := present & ~(weights >= 0)).any():
             shown = table.show(found[roles.weight], wrong)
             raise InputError(f'the weights in "{roles.weight}" must be numbers of 0 or more, not {shown}')
+        if not weights[present].any():
+            raise InputError(f'the weights in "{roles.weight}" are all zero')
+        weights = weights / weights[present].max()
     if roles.group:
         codes, spellings = table.categories(found[roles.group])
         keys = np.unique([fold(spelling) for spelling in spellings], return_inverse=True)[1]
@@ -136,17 +156,13 @@ def read_dataset(source: Source, options: ReadOptions, roles: Roles, schema: Sch
         if found[roles.time].kind not in ("date", "number"):
             raise InputError(f'the time column "{roles.time}" must hold dates or numbers')
         times = table.numbers(found[roles.time])
-    inputs = schema or _inputs(found, targets, roles)
+    inputs = schema or _inputs(found, targets, no_inputs)
     whole = Dataset(table, inputs, targets, task, y, weights, groups, times, roles, tuple(notes))
     return whole.take(np.flatnonzero(present)) if absent else whole
 
 
-def _inputs(schema: Schema, targets: tuple[Column, ...], roles: Roles) -> Schema:
-    reasons = {
-        schema[name].name: f"the {role}"
-        for role, name in (("weight", roles.weight), ("group", roles.group))
-        if name
-    }
+def _inputs(schema: Schema, targets: tuple[Column, ...], no_inputs: dict[str | None, str]) -> Schema:
+    reasons = {schema[name].name: reason for name, reason in no_inputs.items() if name}
     columns = (
         replace(column, kind="unused", reason=reasons[column.name]) if column.name in reasons else column
         for column in schema.columns
@@ -192,5 +208,5 @@ def _labels(table: Table, targets: tuple[Column, ...]) -> tuple[np.ndarray, np.n
 
 
 def _label_key(label: str) -> str:
-    """Yes and yes are one class, and so are 1 and 1.0; 007 and 7 are not."""
-    return re.sub(r"^(-?[0-9]+)[.,]0*$", r"\1", fold(label))
+    """Yes, yes and true are one class, and so are 1 and 1.0; 007 and 7 are not."""
+    return re.sub(r"^(-?[0-9]+)[.,]0*$", r"\1", _BOOLEANS.get(fold(label), fold(label)))

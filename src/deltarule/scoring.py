@@ -68,11 +68,12 @@ def _of_classes(probabilities: np.ndarray, truth: Truth) -> dict[str, float]:
 
 
 def _of_numbers(predicted: np.ndarray, actual: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-    squared = float(np.average((predicted - actual) ** 2, weights=weights))
-    variance = float(np.average((actual - np.average(actual, weights=weights)) ** 2, weights=weights))
+    unit = float(abs(actual).max()) or 1.0  # so that no square overflows
+    errors, centred = (predicted - actual) / unit, actual / unit - np.average(actual / unit, weights=weights)
+    squared, variance = (float(np.average(part**2, weights=weights)) for part in (errors, centred))
     return {
-        "rmse": squared**0.5,
-        "mae": float(np.average(abs(predicted - actual), weights=weights)),
+        "rmse": unit * squared**0.5,
+        "mae": unit * float(np.average(abs(errors), weights=weights)),
         "r2": 1 - squared / variance if variance else float("nan"),
     }
 

@@ -153,6 +153,20 @@ def test_a_time_stamp_makes_the_score_come_from_the_latest_rows(run):
     assert trained(run, "t.csv", "--target", "y", "--shuffled")["scored"]["how"] == "chosen at random"
 
 
+@pytest.mark.parametrize("first", [1_700_000_000, 20_250_101])
+def test_a_time_stamp_may_be_a_number_and_need_not_be_an_input(run, first):
+    noise(28).assign(timestamp=first + np.arange(28)).to_csv("t.csv", index=False)
+    assert trained(run, "t.csv", "--target", "x0")["scored"]["how"] == 'the latest by "timestamp"'
+    report = trained(run, "t.csv", "--target", "x0", "--time", "timestamp", "--kind", "timestamp=unused")
+    assert report["columns"][-1] == {"name": "timestamp", "kind": "unused", "reason": "the time"}
+
+
+def test_scores_keep_the_units_of_a_tiny_target(run, houses):
+    houses.assign(price=houses.price * 1e-200).to_csv("t.csv", index=False)
+    rmse = score(trained(run, "t.csv", "--target", "price"), "rmse")
+    assert rmse["constant"] / 1e-200 == pytest.approx(houses.price.std(), rel=0.1)
+
+
 def test_groups_weights_and_the_users_own_rows(run, houses):
     houses.assign(street=houses.index // 10, w=1 + houses.index % 3).to_csv("t.csv", index=False)
     report = trained(run, "t.csv", "--target", "price", "--group", "street", "--weight", "w")
@@ -160,6 +174,11 @@ def test_groups_weights_and_the_users_own_rows(run, houses):
     assert {"street", "w"}.isdisjoint(column.name for column in load(report["model"]).schema.used)
     houses[:33].to_csv("own.csv", index=False)
     assert trained(run, "houses.csv", "--target", "price", "--validation", "own.csv")["scored"]["rows"] == 33
+
+
+def test_validation_rows_that_are_training_rows_are_pointed_out(run, houses):
+    report = trained(run, "houses.csv", "--target", "price", "--validation", "houses.csv")
+    assert "300 are in the training table too" in report["scored"]["how"]
 
 
 def test_no_file_is_replaced_unasked(run, houses, tmp_path):
@@ -189,6 +208,10 @@ def test_no_file_is_replaced_unasked(run, houses, tmp_path):
         ("x,y\n1,\n2,\n", ["train", "t.csv", "--target", "y"], "no row has a value"),
         ("y\n1\n2\n", ["train", "t.csv", "--target", "y"], "nothing to learn"),
         ("x,y\n1,a\n2,b\n", ["train", "t.csv", "--target", "y", "--time-limit", "-1"], "time"),
+        ("x,y\n1,a\n2,b\n", ["train", "t.csv", "--target", "y", "--time-limit", "inf"], "time"),
+        ("x,y\n1,a\n2,b\n", ["train", "t.csv", "--target", "y", "-o", "data.csv"], "named like a table"),
+        ("x,w,y\n1,0,a\n2,0,b\n", ["train", "t.csv", "--target", "y", "--weight", "w"], "all zero"),
+        ("x,w,y\n1,0,a\n", ["train", "t.csv", "--target", "y", "--group", "w", "--time", "x"], "not both"),
         ("x,y\n1,2\n", ["predict", "t.csv", "t.csv"], "not a deltarule model"),
     ],
 )

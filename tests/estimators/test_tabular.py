@@ -283,9 +283,39 @@ def test_ctrl_c_reaches_the_caller_and_stops_every_member():
         ([[1], [2]], ["a", "a"], "only one class"),
         ([[1], [np.inf], [3]], ["a", "b", "a"], "infinite"),
         ([[1], [2], [3]], np.array(["a", None, "b"]), "missing labels"),
+        ([[1], [2], [3]], ["a", np.nan, "b"], "missing labels"),
+        ([[1], [2], [3]], ["a", 1, "b"], "mixes text"),
         ([[1], [1], [1]], ["a", "b", "a"], "nothing to learn"),
     ],
 )
 def test_bad_input_is_named(X, y, message):
     with pytest.raises(InputError, match=message):
         TabularClassifier().fit(X, y)
+
+
+@pytest.mark.parametrize("holding", ["groups", "times"])
+def test_held_out_rows_never_take_a_whole_class(holding):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = X[:, 0] > 1.2
+    assert TabularClassifier(**QUICK).fit(X, y, **{holding: y * 1.0}).score(X, y) > 0.96
+
+
+@pytest.mark.parametrize(("levels", "repeats"), [(600, 10), (30, 4)])
+def test_a_category_whose_rows_repeat_is_learned(levels, repeats):
+    level = np.arange(levels * repeats) % levels
+    frame = {"kind": [f"k{number}" for number in level]}
+    assert TabularClassifier(**QUICK).fit(frame, level % 2).score(frame, level % 2) > 0.95
+
+
+def test_one_wild_target_does_not_spoil_the_rest():
+    X = np.random.default_rng(0).uniform(-2, 2, (400, 2))
+    y = 2 * X[:, 0] + np.sin(2 * X[:, 1])
+    with pytest.warns(UserWarning, match="1 target value, such as 999"):
+        model = TabularRegressor(**QUICK).fit(X, np.r_[999, y[1:]])
+    assert model.score(X[1:], y[1:]) > 0.97
+
+
+def test_columns_that_pandas_numbered_are_matched_by_number():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 4)))
+    model = TabularRegressor(**QUICK).fit(frame[[0, 1, 2]], frame[0] + frame[3] / 9)
+    assert_array_equal(model.predict(frame[[3, 2, 0, 1]]), model.predict(frame[[0, 1, 2]]))

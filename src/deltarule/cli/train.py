@@ -1,5 +1,7 @@
+import warnings
 from enum import StrEnum
 from itertools import count
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +15,12 @@ from deltarule.tables.options import ReadOptions, counted
 from deltarule.views.summaries import columns_as_json, columns_by_kind, score_rows
 
 if TYPE_CHECKING:
+    from deltarule.assessment import Assessment
     from deltarule.dataset import Dataset
+    from deltarule.model import Model
+
+Trained = tuple["Model", "Assessment | None"]
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".data", ".gz", ".parquet", ".xlsx", ".xls", ".json", ".jsonl"}
 
 
 class Task(StrEnum):
@@ -52,12 +59,9 @@ def train(
     reading: ReadOptions,
 ) -> None:
     """Train a model on a table, score it and save it."""
-    if time_limit is not None and not time_limit > 0:
-        raise InputError(f"--time-limit must be more than 0 seconds, not {time_limit}")
-    inputs = "/dev/stdin" if file == "-" else file, validation
-    for path, others in ((output, inputs), (report, (*inputs, output))):
-        if path:
-            check_output(path, *others)
+    if time_limit is not None and not 0 < time_limit < inf:
+        raise InputError(f"--time-limit must be a number of seconds above 0, not {time_limit}")
+    _check_outputs(output, report, "/dev/stdin" if file == "-" else file, validation)
 
     from deltarule.dataset import Roles, read_dataset
 
@@ -67,27 +71,18 @@ def train(
     if balanced and data.task != "classes":
         raise InputError("--balanced is for classes, and the target is a number")
 
-    from deltarule import assessment
     from deltarule.storage import save
 
-    settings: dict[str, Any] = {
-        "random_state": seed,
-        "ensemble_size": ensemble_size,
-        "width": width,
-        "epochs": epochs,
-    }
-    settings |= {"small": small, "n_jobs": jobs, "verbose": True} | (
-        {"class_weight": "balanced"} if balanced else {}
-    )
-    assessment.check_target(data)
+    settings: dict[str, Any] = {"random_state": seed, "n_jobs": jobs, "verbose": True, "small": small}
+    settings |= {"ensemble_size": ensemble_size, "width": width, "epochs": epochs}
+    settings["time_limit"] = time_limit and time_limit / (1 if validation else 2)
+    if balanced:
+        settings["class_weight"] = "balanced"
     if validation:
-        unseen = read_dataset(validation, reading, Roles(tuple(target), data.task), data.inputs)
-        model = assessment.fit(data, settings | {"time_limit": time_limit})
-        assessed: Any = assessment.assess(model, data, unseen, f"those of {Path(validation).name}")
+        own = read_dataset(validation, reading, Roles(tuple(target), data.task, weight), data.inputs)
+        model, assessed = _fit_and_score_on(own, Path(validation).name, data, settings)
     else:
-        halved = settings | {"time_limit": time_limit and time_limit / 2}
-        assessed = assessment.assess_on_holdout(data, halved, shuffled)
-        model = assessment.fit(data, halved)
+        model, assessed = _fit_and_score(data, settings, shuffled)
     model.facts["scored"] = assessed and assessed.to_json()
     output = output or _new_name(file, report)
     save(model, output)
@@ -99,14 +94,46 @@ def train(
         if assessed:
             say(f"Scores on {counted(len(assessed.predicted), 'held-out row')} ({assessed.how}):")
             say(aligned(score_rows(assessed.scores)))
-        else:
-            say("There are too few rows to hold any out, so there is no score.")
         say(f"Saved {output}, trained on all {counted(len(data.table), 'row')}.")
     if report:
         from deltarule.report import write_report
 
         write_report(report, model, data, assessed)
         note(f"Wrote {report}.")
+
+
+def _check_outputs(output: Path | None, report: Path | None, *inputs: str | None) -> None:
+    for flag, path, others in (("-o", output, inputs), ("--report", report, (*inputs, output))):
+        if path:
+            check_output(path, *others)
+            if path.suffix.lower() in _TABLE_SUFFIXES:
+                example = "model.safetensors" if flag == "-o" else "report.html"
+                raise InputError(f"{path} is named like a table; give {flag} a name such as {example}")
+
+
+def _fit_and_score(data: "Dataset", settings: dict[str, Any], shuffled: bool) -> Trained:
+    from deltarule import assessment
+
+    assessment.check_target(data)
+    assessed = None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the fit on all rows gives them again
+            assessed = assessment.assess_on_holdout(data, settings, shuffled)
+    except InputError as reason:
+        note(f"Note: there is no score, because {reason}")
+    return assessment.fit(data, settings), assessed
+
+
+def _fit_and_score_on(own: "Dataset", name: str, data: "Dataset", settings: dict[str, Any]) -> Trained:
+    from deltarule import assessment
+
+    assessment.check_target(data)
+    for remark in own.notes:
+        note(f"Note on {name}: {remark}")
+    shared = assessment.shared_rows(data, own)
+    how = f"those of {name}" + (f", of which {shared:,} are in the training table too" if shared else "")
+    model = assessment.fit(data, settings)
+    return model, assessment.assess(model, data, own, how)
 
 
 def _tell_what_was_read(data: "Dataset", guessed: bool) -> None:

@@ -1,6 +1,7 @@
 """From a raw table to a model: several networks, each checked on other rows, trained side by side."""
 
 import time
+import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from deltarule.ensemble.recipe import COMPACT, STYLES
 from deltarule.ensemble.team import Run, Team
 from deltarule.limits import check_memory
 from deltarule.model import Decoding, Model
+from deltarule.tables.options import counted
 from deltarule.tables.schema import Schema
 from deltarule.tables.table import Table
 from deltarule.training.trainer import Data
@@ -46,21 +48,13 @@ def fit_ensemble(examples: Examples, schema: Schema, decoding: Decoding, holding
     del hashes
     count, classes = len(distinct.rows), 0 if decoding.classes is None else len(decoding.classes)
     if not classes:
+        examples = examples._replace(targets=_without_wild_values(examples.targets))
         decoding = _standardising(decoding, examples.targets, distinct.weights * distinct.repeats)
     with_linear = recipe.has_linear_member and linear.may_help(schema, count, classes)
     inputs = choose_inputs(examples.table, schema, with_linear)
     whole = _task(inputs, decoding, examples, distinct.repeats, holding.validation)
 
-    groups = None if holding.groups is None else holding.groups[distinct.rows]
-    fold_count = max(_FEWEST_FOLDS, count // _MOST_CHECK_ROWS)
-    folds = rows.folds(
-        examples.targets.reshape(count, -1)[:, 0], groups, fold_count, np.random.default_rng(run.seed)
-    )
-    held = [folds == fold for fold in range(min(folds.max() + 1, max(recipe.size, _FEWEST_FOLDS)))]
-    if holding.validation:
-        held = [np.zeros(count, bool)]
-    elif holding.times is not None:
-        held = [rows.latest(holding.times[distinct.rows], 1 / _FEWEST_FOLDS)]
+    held = _held_out(examples.targets, holding, distinct.rows, run)
     # Rows that no member would learn from are learned in a second round, which stops where the first did.
     again = not holding.validation and (len(held) == 1 or recipe.size == 1)
     team = Team(inputs, classes or examples.targets.shape[1], run, started, recipe.size * (1 + again))
@@ -80,6 +74,35 @@ def fit_ensemble(examples: Examples, schema: Schema, decoding: Decoding, holding
     if line and line_share:
         networks, shares = [*networks, line.perceptron], [*shares, line_share]
     return Model("", networks, decoding, inputs.encoding, tuple(shares), histories=histories)
+
+
+def _held_out(targets: np.ndarray, holding: Holding, chosen: np.ndarray, run: Run) -> list[np.ndarray]:
+    """For each fold, true at its rows among the `chosen` ones.
+
+    The latest rows or whole groups are held out only where the rest can still teach the task.
+    """
+    count, random = len(targets), np.random.default_rng(run.seed)
+    if holding.validation:
+        return [np.zeros(count, bool)]
+
+    def dealt(groups: np.ndarray | None) -> list[np.ndarray]:
+        fold_count = max(_FEWEST_FOLDS, count // _MOST_CHECK_ROWS)
+        folds = rows.folds(targets.reshape(count, -1)[:, 0], groups, fold_count, random)
+        return [folds == fold for fold in range(min(folds.max() + 1, max(run.recipe.size, _FEWEST_FOLDS)))]
+
+    def can_be_spared(out: np.ndarray) -> bool:
+        if targets.ndim > 1:
+            return bool(out.mean() < 0.4)
+        totals = np.bincount(targets)
+        lost = totals[np.bincount(targets[out], minlength=len(totals)) > 0.9 * totals].sum()
+        return bool(out.mean() < 0.4 and lost <= 0.2 * out.sum())
+
+    wanted = []
+    if holding.times is not None:
+        wanted = [rows.latest(holding.times[chosen], 1 / _FEWEST_FOLDS)]
+    elif holding.groups is not None:
+        wanted = dealt(holding.groups[chosen])
+    return list(filter(can_be_spared, wanted)) or dealt(None)
 
 
 def _networks(team: Team, whole: Task, held: list[np.ndarray]) -> tuple[list[Member], list[float]]:
@@ -122,6 +145,25 @@ def _task(
     check = count + np.flatnonzero(weights[count:])
     classes = 0 if decoding.classes is None else len(decoding.classes)
     return Task(data, classes, np.repeat(np.arange(count, dtype=np.int32), repeats), check, weights)
+
+
+def _without_wild_values(targets: np.ndarray) -> np.ndarray:
+    """Under squared error, one mistyped target or one code such as 9999 would outweigh all the other rows.
+
+    A wild value lies beyond all but a few others by five times their whole range, and is moved to their edge.
+    """
+    few = max(2, len(targets) // 500)
+    if len(targets) < 15 * few:
+        return targets
+    low, high = np.sort(targets, axis=0)[[few, -1 - few]]
+    wild = (high > low) & ((targets < low - 5 * (high - low)) | (targets > high + 5 * (high - low)))
+    if wild.any():
+        warnings.warn(
+            f"{counted(int(wild.sum()), 'target value')}, such as {targets[wild][0]:g}, lay very far from all"
+            " the others and counted as the most extreme of those; correct them or mark them as missing",
+            stacklevel=5,
+        )
+    return np.where(wild, np.clip(targets, low, high), targets)
 
 
 def _standardising(decoding: Decoding, targets: np.ndarray, weights: np.ndarray) -> Decoding:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -55,13 +54,21 @@ def _bits(numbers: np.ndarray) -> np.ndarray:
 
 
 def tells_copies(hashes: np.ndarray, table: Table, schema: Schema) -> bool:
-    """Are equal rows copies of one observation? Not if a few coarse columns make them equal by chance."""
+    """Are equal rows copies of one observation? Not if the columns are so coarse that chance explains them.
+
+    Columns that depend on each other allow fewer rows than they seem to, so very few distinct rows get the
+    benefit of the doubt.
+    """
     _, first = np.unique(hashes, return_index=True)
-    if len(first) >= 500 or len(table) <= 5 * len(first):
+    if len(first) == len(table):
         return True
-    distinct = table.take(first)
-    values = [len(np.unique(fingerprints(distinct, schema.select([column.name])))) for column in schema.used]
-    return prod(values) > 1_000 * len(table)
+    distinct, possible = table.take(first), 1
+    explained = len(table) * (1_000 if len(first) < min(500, len(table) / 5) else 10)
+    for column in schema.used:
+        possible *= len(np.unique(fingerprints(distinct, schema.select([column.name]))))
+        if possible > explained:
+            return True
+    return False
 
 
 def distinct_rows(hashes: np.ndarray, weights: np.ndarray, copies: bool) -> DistinctRows:
@@ -72,7 +79,7 @@ def distinct_rows(hashes: np.ndarray, weights: np.ndarray, copies: bool) -> Dist
     rows = np.flatnonzero(weights > 0)
     rows = rows[np.argsort(hashes[rows], kind="stable")]
     starts = np.flatnonzero(np.r_[True, hashes[rows[1:]] != hashes[rows[:-1]]])
-    totals = weights[rows]
+    totals = np.ldexp(weights[rows], -np.frexp(weights.max())[1])  # exact, and no sum overflows
     if copies:
         rows, totals = rows[starts], np.add.reduceat(totals, starts)
     typical = max(float(np.median(totals)), totals.mean() / 2)

@@ -78,8 +78,8 @@ class _Tabular(BaseEstimator):
     ) -> Self:
         """Learn from a pandas, Polars or Arrow frame or an array, as it is.
 
-        The epochs to keep are chosen on `X_val` and `y_val` if given, else on the latest rows by `times`,
-        else on whole `groups`, else on rows picked at random. `schema` replaces the guess of the kinds.
+        The epochs to keep are chosen on `X_val` and `y_val` if given, else on the latest rows by `times`
+        or on whole `groups`, else on rows picked at random. `schema` replaces the guess of the kinds.
         """
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
@@ -96,6 +96,8 @@ class _Tabular(BaseEstimator):
             targets,
             decoding,
         )
+        if groups is not None and times is not None:
+            raise InputError("rows are held out by groups or by times, not both; leave one out")
         if schema is None:
             schema = guess_schema(table if weights.all() else table.take(np.flatnonzero(weights)), self.kinds)
             _warn_of_losses(schema)
@@ -218,13 +220,16 @@ class TabularClassifier(ClassifierMixin, _Tabular):
         return self.to_model().predict_proba(self._table(X), self.n_jobs)
 
     def _targets(self, y: Any, known: Decoding | None = None) -> tuple[Decoding, np.ndarray]:
-        labels = column_or_1d(np.asarray(y), warn=True)
+        labels = column_or_1d(
+            np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y), warn=True
+        )
         if labels.dtype == object:
-            if any(
-                not isinstance(label, str) and str(label) in ("None", "nan", "<NA>") for label in set(labels)
-            ):
+            others = [label for label in set(labels) if not isinstance(label, str)]
+            if any(str(label) in ("None", "nan", "<NA>", "NaT") for label in others):
                 raise InputError("y has missing labels; leave those rows out")
-            labels = labels if isinstance(labels[0], str) else np.array(labels.tolist())
+            if 0 < len(others) < len(set(labels)):
+                raise InputError(f"y mixes text with labels such as {others[0]!r}; make them all one kind")
+            labels = np.array(labels.tolist()) if others else labels
         if labels.dtype.kind == "f":
             check_classification_targets(check_array(labels, ensure_2d=False, input_name="y"))
         classes = np.unique(labels) if known is None or known.classes is None else known.classes
@@ -245,7 +250,10 @@ class TabularClassifier(ClassifierMixin, _Tabular):
             return np.divide(weights, totals, out=np.zeros(len(weights)), where=totals > 0)
         if self.class_weight is None or decoding.classes is None:
             return weights
-        return weights * compute_sample_weight(self.class_weight, decoding.classes[targets])
+        weights = weights * compute_sample_weight(self.class_weight, decoding.classes[targets])
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise InputError("class_weight must hold finite weights of zero or more, not all zero")
+        return weights
 
 
 class TabularRegressor(RegressorMixin, _Tabular):
@@ -258,6 +266,10 @@ class TabularRegressor(RegressorMixin, _Tabular):
     """
 
     def _targets(self, y: Any, known: Decoding | None = None) -> tuple[Decoding, np.ndarray]:
+        if np.asarray(y).dtype.kind in "Mm":
+            raise InputError(
+                "y holds dates or durations; give a number instead, such as the days from a start"
+            )
         numbers = check_array(np.asarray(y), dtype=np.float64, ensure_2d=False, input_name="y")
         return Decoding("numbers", _names(y), flat=numbers.ndim == 1), numbers.reshape(len(numbers), -1)
 

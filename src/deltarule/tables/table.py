@@ -32,6 +32,7 @@ class Table:
         self.named: bool = labels != list(range(len(labels)))
         names = distinct_names(str(label) if self.named else "" for label in labels)
         self._positions: dict[str, int] = {name: position for position, name in enumerate(names)}
+        self._numbered = all(isinstance(label, int) for label in labels)
         self._rows: range | np.ndarray = range(self._length)
         self._first_row = first_row
 
@@ -56,7 +57,11 @@ class Table:
     def matched(self, schema: Schema) -> "Table":
         """The schema's used columns under the schema's names: found by name, or by position if unnamed."""
         used = [column.name for column in schema.used]
-        if self.named:
+        if self.named and self._numbered and not schema.header:
+            # pandas numbers columns from 0, and a schema without names from 1.
+            labels = require([str(int(name) - 1) for name in used], self._positions)
+            found = {name: labels[str(int(name) - 1)] for name in used}
+        elif self.named:
             found = require(used, self._positions)
         elif len(self._positions) in (len(schema.columns), len(used)):
             order = used if len(self._positions) == len(used) else schema.names
@@ -67,6 +72,7 @@ class Table:
                 f"and the model expects {len(schema.columns)}"
             )
         view = copy(self)
+        view._numbered = False
         view._positions, view.named = {name: self._positions[found[name]] for name in used}, True
         return view
 
