@@ -18,9 +18,10 @@ from deltarule.errors import InputError
 from deltarule.limits import MAX_LAYERS, MAX_WEIGHTS, check_memory
 
 _NO_STARTS, _NO_COLUMNS = np.empty(0, np.int64), np.empty(0, np.int32)
-_DOUBLE, _BYTE = np.dtype(np.float64), np.dtype(np.uint8)
+_SINGLE, _DOUBLE, _BYTE = map(np.dtype, (np.float32, np.float64, np.uint8))
 # In multiplications: the least work that pays for waking a thread, and the most between checks for Ctrl-C.
 WORTH_A_THREAD, LONGEST_CALL = 4_000_000, 1_500_000_000
+_ROWS_AT_A_TIME = 48
 
 
 class Lookup(NamedTuple):
@@ -213,7 +214,7 @@ class Perceptron:
         if X.ndim != 2 or X.shape[1] != self._shape[0]:
             raise InputError(f"the network takes rows of {self._shape[0]} inputs, not the shape {X.shape}")
         if isinstance(X, np.ndarray):
-            double = X.dtype != np.float32
+            double = X.dtype != _SINGLE
             values = np.ascontiguousarray(X, _DOUBLE if double else None)
             return layout.Source(np.frombuffer(values, _BYTE), double, _NO_STARTS, _NO_COLUMNS)
         X = X.tocsr()
@@ -230,8 +231,8 @@ class Perceptron:
     def predict(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """The last layer's outputs. A row's bits do not depend on the other rows or on the threads."""
         source, count = self.source(X), X.shape[0]
-        out = np.empty(count * self._shape[1], self.dtype)
-        cost = count * self.cost_per_row
+        outputs = np.empty((count, self._shape[1]), self.dtype)
+        out, cost = outputs.ravel(), count * self.cost_per_row
         if cost < 2 * WORTH_A_THREAD:
             self._predict_rows(source, out, 0, count)
         else:
@@ -244,10 +245,10 @@ class Perceptron:
                 parts,
                 threads,
             )
-        return out.reshape(count, self._shape[1])
+        return outputs
 
     def _predict_rows(self, source: layout.Source, out: np.ndarray, start: int, stop: int) -> None:
-        capacity = min(stop - start, 48) or 1
+        capacity = stop - start if 0 < stop - start < _ROWS_AT_A_TIME else _ROWS_AT_A_TIME
         work = np.empty(capacity * self.work_per_row + self._spare, self.dtype)
         if not forward.predict[self.dtype](self.net, source, out, work, capacity, start, stop):
             raise self._not_finite()

@@ -25,6 +25,7 @@ SOFTMAX = Loss("softmax_cross_entropy")
 def as_many_threads_as_asked_for(monkeypatch):
     monkeypatch.setattr(trainer_module, "thread_count", lambda n_jobs: n_jobs or 1)
     monkeypatch.setattr(trainer_module, "WORTH_A_THREAD", 0)
+    monkeypatch.setattr("deltarule.training.thread_choice.SURE_GAIN", 0)
 
 
 def random_perceptron(sizes, hidden="tanh", output="identity", dtype=np.float64, embedding=None):

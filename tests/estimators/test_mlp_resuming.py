@@ -159,6 +159,25 @@ def test_arrays_that_were_handed_out_follow_training_and_stay_live():
     assert_allclose(mlp.predict(X), mlp.intercepts_[-1][0])
 
 
+@pytest.mark.parametrize(
+    ("take", "erase"),
+    [
+        (lambda mlp: mlp.coefs_, lambda held: held.__setitem__(1, 0 * held[1])),
+        (lambda mlp: mlp.coefs_[1], lambda held: held.fill(0)),
+        (lambda mlp: mlp.coefs_[1].T[0], lambda held: held.fill(0)),
+        (lambda mlp: memoryview(mlp.coefs_[1]), lambda held: np.asarray(held).fill(0)),
+    ],
+)
+def test_weights_are_watched_for_as_long_as_any_part_is_held(take, erase):
+    mlp = MLPRegressor(max_iter=5, random_state=0).fit(X, y)
+    held = take(mlp)
+    assert mlp.predict(X).std() > 0
+    erase(held)
+    del held
+    assert_allclose(mlp.predict(X), mlp.predict(X)[0])
+    assert mlp._raw is None
+
+
 def test_an_edit_costs_the_other_weights_no_digits():
     times = (1.7e9 + 1e4 * X).astype(np.float32)
     mlp = MLPRegressor(max_iter=5, random_state=0).fit(times, y)

@@ -40,6 +40,7 @@ from deltarule.engine.vectors import (
 )
 
 MEASURE_ONLY = -1
+_ROWS_IN_A_TASK = 128
 PENALTY_SPACING = 8  # a cache line for each block's sum
 
 
@@ -77,7 +78,6 @@ class Plan(NamedTuple):
     batch: int
     chunk: int
     shards: int
-    row_tasks: int
     blocks: Annotated[np.ndarray, BLOCK]
     spans: Annotated[np.ndarray, SPAN]
 
@@ -225,6 +225,7 @@ def learn(
     memory: Memory,
     start: int,
     stop: int,
+    threads: int,
     board: Integers,
     scratch: Reals,
     thread: int,
@@ -235,6 +236,7 @@ def learn(
     """
     mode = flush_denormals()
     job, earlier = _Job(net, data, rule, plan, memory, scratch), 0
+    most_row_tasks = threads * -(-plan.chunk // (threads * _ROWS_IN_A_TASK))
     first_power = rule.momentum ** float(rule.steps_taken)
     second_power = rule.beta_2 ** float(rule.steps_taken)
     for batch_start in range(start, stop, plan.batch):
@@ -247,7 +249,7 @@ def learn(
         for position in range(batch_start, batch_start + size, size if plan.shards > 1 else plan.chunk):
             count = size if plan.shards > 1 else min(plan.chunk, batch_start + size - position)
             rows = Rows(memory.work, plan.chunk, 0, count, data.order, position)
-            row_tasks = batch.shards if plan.shards > 1 else max(1, min(plan.row_tasks, count >> 2))
+            row_tasks = batch.shards if plan.shards > 1 else max(1, min(most_row_tasks, count >> 2))
             for phase in range(1 if rule.optimiser == MEASURE_ONLY else 2):
                 tasks, finished = plan.blocks.size if phase else row_tasks, 0
                 while finished < tasks:

@@ -1,6 +1,7 @@
 """A perceptron's weights with the scaling folded in, as arrays that a user may read and change."""
 
 from operator import is_
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,21 @@ class RawWeights:
         self.intercepts: list[Any] = []
         self._views: list[np.ndarray] = []
         self._buffer, self._seen = bytearray(), b""
+        self._own_references = 0
 
     def changed(self) -> bool:
         arrays = self.coefs + self.intercepts
         same_arrays = len(arrays) == len(self._views) and all(map(is_, arrays, self._views))
         return not same_arrays or self._buffer != self._seen
+
+    def is_held(self) -> bool:
+        """Whether a caller still has a list, an array or a part of one, and so could change it."""
+        lists_held = getrefcount(self.coefs) + getrefcount(self.intercepts) > 2 * getrefcount(self._views)
+        return lists_held or self._references() > self._own_references
+
+    def _references(self) -> int:
+        """A part of an array refers to the base that they all share."""
+        return sum(map(getrefcount, self._views)) + getrefcount(self._views[0].base)
 
     def sizes(self) -> tuple[int, ...]:
         """The layer sizes that the arrays stand for."""
@@ -43,10 +54,8 @@ class RawWeights:
         coefs, intercepts = _folded(perceptron, targets)
         arrays = coefs + intercepts
         if [view.shape for view in self._views] != [array.shape for array in arrays]:
-            ends = np.cumsum([array.size for array in arrays])
-            self._buffer = bytearray(int(ends[-1]) * perceptron.dtype.itemsize)
-            parts = np.split(np.frombuffer(self._buffer, perceptron.dtype), ends[:-1])
-            self._views = [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
+            self._buffer, self._views = _in_one_buffer(arrays, perceptron.dtype)
+            self._own_references = self._references() + len(arrays)  # each goes into a list as well
         for view, array in zip(self._views, arrays, strict=True):
             view[...] = array
         self.coefs[:], self.intercepts[:] = self._views[: len(coefs)], self._views[len(coefs) :]
@@ -72,6 +81,13 @@ class RawWeights:
             perceptron.weights[index][:, units] = coefs[index][:, units]
             perceptron.biases[index][units] = intercepts[index][units]
         self.read_from(perceptron, targets)
+
+
+def _in_one_buffer(like: list[np.ndarray], dtype: np.dtype) -> tuple[bytearray, list[np.ndarray]]:
+    ends = np.cumsum([array.size for array in like])
+    buffer = bytearray(int(ends[-1]) * dtype.itemsize)
+    parts = np.split(np.frombuffer(buffer, dtype), ends[:-1])
+    return buffer, [part.reshape(array.shape) for part, array in zip(parts, like, strict=True)]
 
 
 def _folded(perceptron: Perceptron, targets: TargetScaling) -> tuple[list[np.ndarray], list[np.ndarray]]:

@@ -15,6 +15,7 @@ from deltarule.engine.threads import thread_count, with_help
 from deltarule.engine.vectors import CACHE_LINE, VECTOR_BYTES
 from deltarule.limits import check_memory
 from deltarule.perceptron import LONGEST_CALL, WORTH_A_THREAD, Perceptron
+from deltarule.training.thread_choice import thread_choice
 
 _OPTIMISER_NUMBERS = {name: number for number, name in enumerate(OPTIMISERS)}
 _NO_BOARD = np.empty(0, np.int64)
@@ -74,7 +75,7 @@ class Trainer:
         self._cost_per_step = 3 * batching.size * perceptron.cost_per_row + 4 * size * dtype.itemsize
         shares = not batching.alone and self._cost_per_step > 400_000
         self._threads = thread_count(batching.n_jobs) if shares else 1
-        self._plan = plan = _plan(perceptron, batching, self._threads, shares, sparse)
+        self._plan = plan = _plan(perceptron, batching, shares, sparse)
         work = plan.chunk * plan.shards * perceptron.work_per_row + 2 * CACHE_LINE
         needed = ((5 + plan.shards) * size + work) * dtype.itemsize
         check_memory(needed, "training this network", "use fewer or smaller layers")
@@ -154,15 +155,22 @@ class Trainer:
         return learning.Rule(loss, self.loss.shape, optimiser, *step[1:], seed, self.steps_taken)
 
     def _run(self, examples: learning.Examples, rule: learning.Rule, start: int, stop: int) -> float:
-        kernel = learning.learn[self.perceptron.dtype]
-        shared = self.perceptron.net, examples, rule, self._plan, self._memory, start, stop
-        if self._threads == 1 or (stop - start) * self._cost_per_step < WORTH_A_THREAD * self.batching.size:
-            return kernel(*shared, _NO_BOARD, self._scratch[0], 0)
-        board = np.zeros(BOARD_SIZE, np.int64)
-        # When thread 0 returns every task is done, and a late helper finds nothing to touch.
-        return with_help(
-            lambda thread: kernel(*shared, board, self._scratch[thread], thread), self._threads, wait=False
-        )
+        kernel, cost = learning.learn[self.perceptron.dtype], self._cost_per_step
+
+        def work(threads: int) -> float:
+            shared = self.perceptron.net, examples, rule, self._plan, self._memory, start, stop, threads
+            if threads == 1:
+                return kernel(*shared, _NO_BOARD, self._scratch[0], 0)
+            board = np.zeros(BOARD_SIZE, np.int64)
+            # When thread 0 returns every task is done, and a late helper finds nothing to touch.
+            return with_help(
+                lambda thread: kernel(*shared, board, self._scratch[thread], thread), threads, wait=False
+            )
+
+        if self._threads == 1 or (stop - start) * cost < WORTH_A_THREAD * self.batching.size:
+            return work(1)
+        choice = thread_choice(self._threads, cost, rule.optimiser != learning.MEASURE_ONLY)
+        return choice.run(work, stop - start)
 
 
 def shuffle(order: np.ndarray, seed: int) -> None:
@@ -170,10 +178,7 @@ def shuffle(order: np.ndarray, seed: int) -> None:
     learning.shuffle[order.dtype](order, seed)
 
 
-def _plan(
-    perceptron: Perceptron, batching: Batching, threads: int, shares: bool, sparse: bool
-) -> learning.Plan:
-    """Only `row_tasks`, which changes no sum, depends on the threads."""
+def _plan(perceptron: Perceptron, batching: Batching, shares: bool, sparse: bool) -> learning.Plan:
     batch, size = batching.size, perceptron.parameters.size
     shards = 1
     while shares and not batching.whole and shards < 16:
@@ -184,8 +189,7 @@ def _plan(
     rows = -(-batch // shards)
     longest = batch if batching.whole else 256 if shards == 1 else 128
     chunk = -(-rows // -(-rows // longest))
-    row_tasks = threads * -(-chunk // (threads * 128))
-    return learning.Plan(batch, chunk, shards, row_tasks, *_blocks(perceptron, batching.paces, sparse))
+    return learning.Plan(batch, chunk, shards, *_blocks(perceptron, batching.paces, sparse))
 
 
 def _blocks(perceptron: Perceptron, paces: Mapping[str, Pace], sparse: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 FLOATS = np.float64, np.float32
+_PREDICTED_AS_THEY_ARE = np.ndarray, csr_array, csr_matrix
 _SCIKIT_LEARN_NAMES = {"binary": "logistic", "exponential": "exp"}
 
 
@@ -33,7 +34,7 @@ class FittedMLP(BaseEstimator):
 
     _learner: Learner | None = None
     _decoding: Decoding
-    _raw: RawWeights | None = None  # exists once coefs_ or intercepts_ has been read or set
+    _raw: RawWeights | None = None  # exists while a caller could have changed coefs_ or intercepts_
 
     @property
     def coefs_(self) -> list[np.ndarray]:
@@ -128,14 +129,15 @@ class FittedMLP(BaseEstimator):
 
     def _outputs(self, X: Any) -> np.ndarray:
         perceptron = self._current().perceptron
-        plain = self._is_plain(X, (np.ndarray, csr_array, csr_matrix))
+        plain = self._is_plain(X, _PREDICTED_AS_THEY_ARE)
         return perceptron.predict(X if plain else self._checked_inputs(X), self.n_jobs)
 
     def _is_plain(self, X: Any, kinds: tuple[type, ...] = (np.ndarray,)) -> bool:
         """Whether scikit-learn's validation could object to nothing but values that are not finite."""
         return (
             type(X) in kinds
-            and X.shape[1:] == (self.n_features_in_,)
+            and X.ndim == 2
+            and X.shape[1] == self.n_features_in_
             and X.size > 0
             and X.dtype.kind in "fiub"
             and "feature_names_in_" not in self.__dict__
@@ -146,17 +148,23 @@ class FittedMLP(BaseEstimator):
 
     def _current(self) -> Learner:
         """The learner, with any change that was made to `coefs_` or `intercepts_`."""
-        if self._raw is not None and self._raw.changed():
-            sizes = self._raw.sizes()
-            if self._learner is None or sizes != self._learner.perceptron.architecture.sizes:
-                self._resize(sizes)
-            assert self._learner
-            self._raw.write_to(self._learner.perceptron, (self._decoding.shift, self._decoding.scale))
-            self._learner.progress.problem = ""
+        if raw := self._raw:
+            self._take_changes(raw)
         if self._learner is None:
             check_is_fitted(self)
             raise InputError("coefs_ and intercepts_ are empty")
         return self._learner
+
+    def _take_changes(self, raw: RawWeights) -> None:
+        if raw.changed():
+            sizes = raw.sizes()
+            if self._learner is None or sizes != self._learner.perceptron.architecture.sizes:
+                self._resize(sizes)
+            assert self._learner
+            raw.write_to(self._learner.perceptron, (self._decoding.shift, self._decoding.scale))
+            self._learner.progress.problem = ""
+        if self._learner and not raw.is_held():
+            self._raw = None  # looking for changes takes longer than predicting a row
 
     def _resize(self, sizes: tuple[int, ...]) -> None:
         old = self._learner.perceptron if self._learner else None
