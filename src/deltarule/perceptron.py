@@ -166,9 +166,7 @@ class Perceptron:
             shift,
             scale,
         )
-        self._spare = (
-            int(self.layers[-1]["columns"]) + 8
-        ) * CACHE_LINE // self.dtype.itemsize + 2 * CACHE_LINE
+        self._spare = layout.scratch_size(self.layers, False, self.dtype) + CACHE_LINE
         self._shape = architecture.inputs, architecture.outputs
 
     def views(self, flat: np.ndarray | None = None) -> dict[str, np.ndarray]:
@@ -298,6 +296,9 @@ def _layers(architecture: Architecture, places: dict[str, Place], dtype: np.dtyp
     inputs, source, source_stride = architecture.inputs, 0, layout.stride_for(architecture.inputs, dtype)
     used = _whole_lines(source_stride, dtype)
     for index, (kind, activation, units, weights) in enumerate(described):
+        # An embedding leaves the rest of its last vector undefined, which a narrow layer would read.
+        if kind == layout.DENSE and not (index == 1 and architecture.embedding):
+            kind = layout.dense_kind(inputs, units, dtype)
         stride = layout.stride_for(units, dtype)
         outputs, deltas = used, used + _whole_lines(stride, dtype)
         shape = inputs, units, layout.padded(units, dtype), stride

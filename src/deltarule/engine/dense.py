@@ -10,8 +10,28 @@ from typing import Any
 from deltarule.engine.activations import ACTIVATIONS
 from deltarule.engine.functions import chance, scrambled
 from deltarule.engine.layout import Net, Rows
-from deltarule.engine.tiles import BATCH, ONE_ROW, Matrix, Product, Tiles, panels_of, transposed_panels_of
-from deltarule.engine.vectors import Cell, Pointer, Value, cases, now, routine, spread, steps, when, where
+from deltarule.engine.tiles import (
+    BATCH,
+    ONE_ROW,
+    Matrix,
+    Product,
+    Tiles,
+    dot_products,
+    panels_of,
+    transposed_panels_of,
+)
+from deltarule.engine.vectors import (
+    Pointer,
+    Value,
+    cases,
+    first_lanes,
+    now,
+    routine,
+    spread,
+    steps,
+    when,
+    where,
+)
 
 
 def region(rows: Any, offset: Value, stride: Value) -> Matrix:
@@ -113,20 +133,15 @@ def pass_back(net: Net, layer: Layer, below: Layer, rows: Rows, scratch: Pointer
 def pass_back_one(net: Net, layer: Layer, below: Layer, rows: Rows) -> None:
     above, deltas = deltas_of(layer, rows).start, deltas_of(below, rows).start
     w = weights_of(layer, net.parameters)
-    for j in steps(0, layer.inputs):
-        total = Cell(spread(0))
-        for k in steps(0, layer.columns, now.lanes):
-            total.value += w.row(j).load(k) * above.load(k)
-        deltas[j] *= total.value.fold()
-    for j in steps(layer.inputs, below.columns):
-        deltas[j] = 0
+    for j in steps(0, layer.inputs, now.lanes):
+        totals = dot_products(w, j, layer.inputs, above.load, layer.columns)
+        deltas.store(j, where(first_lanes(layer.inputs - j), deltas.load(j) * totals, 0))
 
 
 def _sums_into(gradient: Matrix, adding: Value) -> dict[str, Any]:
-    # A product that starts afresh reads its first row over and over, which stays in the cache.
-    old = Matrix(gradient.start, where(adding, gradient.stride, 0))
     return {
-        "start": lambda row, unit: where(adding, old.row(row).load(unit), spread(0)),
+        "has_start": adding,
+        "start": lambda row, unit: gradient.row(row).load(unit),
         "finish": lambda row, unit, total: gradient.row(row).store(unit, total),
     }
 

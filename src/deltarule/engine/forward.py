@@ -8,8 +8,9 @@ from deltarule.engine.compiling import Kernel, Reals, inlined
 from deltarule.engine.dense import activate, by_unit, drop_out, weigh, weigh_one
 from deltarule.engine.embedding import embed
 from deltarule.engine.inputs import gather, weigh_sparse
-from deltarule.engine.layout import EMBEDDING, Net, Rows, Source
+from deltarule.engine.layout import EMBEDDING, NARROW, Net, Rows, Source
 from deltarule.engine.losses import softmax
+from deltarule.engine.narrow import weigh_narrow
 from deltarule.engine.processor import flush_denormals, restore_mode
 from deltarule.engine.vectors import CACHE_LINE, Pointer, at_most, now, routine, steps, when, where
 
@@ -17,7 +18,9 @@ _SOFTMAX, _BINARY = ACTIVATION_NAMES.index("softmax"), ACTIVATION_NAMES.index("b
 
 
 @inlined
-def forward(net: Net, source: Source, rows: Rows, learning: bool, dropout: float, seed: int) -> float:
+def forward(
+    net: Net, source: Source, rows: Rows, scratch: Reals, learning: bool, dropout: float, seed: int
+) -> float:
     """Leaves each hidden layer's outputs, and the last layer's net inputs, in the workspace.
 
     When `learning`, the slopes too. The result is NaN if a dense input is not finite.
@@ -31,6 +34,8 @@ def forward(net: Net, source: Source, rows: Rows, learning: bool, dropout: float
             continue
         if sparse and index == 0:
             weigh_sparse(net, layer, source, rows)
+        elif layer.kind == NARROW:
+            weigh_narrow(net, layer, rows, scratch)
         elif rows.count == 1:
             weigh_one(net, layer, rows)
         else:
@@ -60,14 +65,15 @@ def _write_outputs(out: Pointer, layer: Layer, rows: Any, scratch: Pointer) -> N
 def predict(net: Net, source: Source, out: Reals, work: Reals, capacity: int, start: int, stop: int) -> bool:
     """Write the outputs for the examples from `start` to `stop`, and tell if their inputs were finite.
 
-    After its rows, the workspace has room for a vector for each output column.
+    After its rows, the workspace has room for `layout.scratch_size` numbers.
     """
     mode = flush_denormals()
     last, poison = net.layers[net.layers.size - 1], 0.0
+    scratch = work[capacity * (last.deltas + last.stride) + CACHE_LINE :]
     for position in range(start, stop, capacity):
         rows = Rows(work, capacity, 0, min(capacity, stop - position), source.starts[:0], position)
-        poison += forward(net, source, rows, False, 0.0, 0)
+        poison += forward(net, source, rows, scratch, False, 0.0, 0)
         activate(last, rows, False)
-        _write_outputs(out, last, rows, work[capacity * (last.deltas + last.stride) + CACHE_LINE :])
+        _write_outputs(out, last, rows, scratch)
     restore_mode(mode)
     return poison == 0

@@ -16,7 +16,7 @@ def _record(whole: str, real: str = "") -> np.dtype:
     return np.dtype([(name, np.int64) for name in whole.split()] + [(name, float) for name in real.split()])
 
 
-DENSE, EMBEDDING = range(2)
+DENSE, NARROW, EMBEDDING = range(3)
 
 # `columns` is the units rounded up to whole vectors, and `stride` the distance between rows, of the weights,
 # outputs and deltas alike. `weights` is an offset in the parameters. `outputs`, `deltas` and the `source`
@@ -76,6 +76,19 @@ def stride_for(count: int, dtype: np.dtype) -> int:
     """Long rows take an odd number of cache lines, or a column would fall into a few sets of the cache."""
     line = CACHE_LINE // dtype.itemsize
     return padded(count, dtype) if count <= 4 * line else (-(-count // line) | 1) * line
+
+
+def dense_kind(inputs: int, units: int, dtype: np.dtype) -> int:
+    """NARROW where vectors along the inputs take at most half as many instructions."""
+    lanes = padded(1, dtype)
+    return NARROW if 2 * units * (inputs + 4 * lanes) <= inputs * lanes else DENSE
+
+
+def scratch_size(layers: np.ndarray, learning: bool, dtype: np.dtype) -> int:
+    """Room for what is turned: a narrow layer, the outputs of a few rows, or a panel of any weights."""
+    lanes, panel = padded(1, dtype), 4 * layers["columns"].max() if learning else layers["columns"][-1]
+    narrow = layers["inputs"][layers["kind"] == NARROW].max(initial=0) + 2 * lanes
+    return int(max(narrow, panel)) * lanes + CACHE_LINE
 
 
 def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:

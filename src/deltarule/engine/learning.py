@@ -18,8 +18,9 @@ from deltarule.engine.embedding import embedding_gradient
 from deltarule.engine.forward import forward
 from deltarule.engine.functions import scrambled
 from deltarule.engine.inputs import example, sparse_gradient
-from deltarule.engine.layout import BLOCK, EMBEDDING, SPAN, Net, Rows, Source
+from deltarule.engine.layout import BLOCK, EMBEDDING, NARROW, SPAN, Net, Rows, Source
 from deltarule.engine.losses import LOSSES, softmax_cross_entropy
+from deltarule.engine.narrow import narrow_gradient
 from deltarule.engine.processor import claim, flush_denormals, meet, restore_mode
 from deltarule.engine.tiles import Matrix, transpose_into
 from deltarule.engine.updates import update, update_one
@@ -137,7 +138,7 @@ def _backpropagate(job: _Job, batch: _Batch, rows: Rows) -> None:
     """The forward pass, the output deltas, and then each hidden layer's deltas from those above it."""
     net, rule = job.net, job.rule
     learning, last = rule.optimiser != MEASURE_ONLY, net.layers.size - 1
-    forward(net, job.data.source, rows, learning, rule.dropout, rule.seed)
+    forward(net, job.data.source, rows, job.scratch, learning, rule.dropout, rule.seed)
     _output_deltas(job.data, net.layers[last], rows, rule, batch, job.scratch)
     for index in range(last if learning else 0, 0, -1):
         if rows.count == 1:
@@ -147,13 +148,16 @@ def _backpropagate(job: _Job, batch: _Batch, rows: Rows) -> None:
 
 
 @compiled
-def _gradient(out: np.ndarray, net: Net, source: Source, block: Any, rows: Rows, adding: bool) -> None:
+def _gradient(out: np.ndarray, job: _Job, block: Any, rows: Rows, adding: bool) -> None:
+    net, source = job.net, job.data.source
     layer = net.layers[block.layer]
     if layer.kind == EMBEDDING:
         embedding_gradient(out, net, layer, net.layers[1].weights, rows, adding)
         return
     if block.layer == 0 and source.starts.size:
         sparse_gradient(out, layer, block, source, rows, adding)
+    elif layer.kind == NARROW:
+        narrow_gradient(out, layer, block, rows, adding, job.scratch)
     else:
         weight_gradient(out, layer, block, rows, adding)
     if block.last == layer.inputs:
@@ -194,7 +198,7 @@ def _row_task(job: _Job, batch: _Batch, task: int, low: int, high: int, chunk_st
         if sharded and job.rule.optimiser != MEASURE_ONLY:
             own = memory.gradients[task * job.net.parameters.size :]
             for index in range(plan.blocks.size):
-                _gradient(own, job.net, job.data.source, plan.blocks[index], rows, at > low)
+                _gradient(own, job, plan.blocks[index], rows, at > low)
 
 
 @compiled
@@ -205,15 +209,11 @@ def _block_task(job: _Job, batch: _Batch, task: int, rows: Rows) -> None:
     is_dense = layer.kind != EMBEDDING and (block.layer > 0 or job.data.source.starts.size == 0)
     one_row = batch.size == 1 and plan.shards == 1 and is_dense
     if plan.shards == 1 and not one_row:
-        _gradient(memory.gradients, net, job.data.source, block, rows, rows.position > batch.start)
+        _gradient(memory.gradients, job, block, rows, rows.position > batch.start)
     if rows.position + rows.count < batch.start + batch.size:
         return
-    for index in range(block.first_span, block.last_span):
-        if one_row:
-            penalty = update_one(w, memory, plan.spans[index], job.rule, batch, layer, rows)
-        else:
-            penalty = update(w, memory, plan.spans[index], job.rule, batch)
-        memory.penalties[task * PENALTY_SPACING] += penalty * batch.size
+    penalty = update_one(w, job, block, batch, layer, rows) if one_row else update(w, job, block, batch)
+    memory.penalties[task * PENALTY_SPACING] += penalty * batch.size
 
 
 @Kernel

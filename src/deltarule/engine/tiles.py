@@ -1,6 +1,7 @@
 """Matrix products in register tiles. LLVM's own vectoriser does not find them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from deltarule.engine.vectors import (
@@ -15,6 +16,7 @@ from deltarule.engine.vectors import (
     shuffle,
     spread,
     steps,
+    when,
     where,
 )
 
@@ -23,6 +25,7 @@ Tiles = dict[int, tuple[int, ...]]
 BATCH: Tiles = {2: (6, 4, 2, 1), 1: (8, 4, 1)}
 if REGISTERS == 32:
     BATCH = {4: (6, 4, 1), 2: (8, 4, 1), 1: (8, 4, 1)}
+FEW_ROWS: Tiles = {4: (2, 1), 1: (2, 1)}
 ONE_ROW: Tiles = {8: (1,), 4: (1,), 1: (1,)}
 
 # Takes a panel's first column and width in vectors; gives the function from d to its row in the panel.
@@ -47,6 +50,7 @@ class Product(NamedTuple):
     right: Panels
     start: Callable[[Value, Value], Value]
     finish: Callable[[Value, Value, Value], None]
+    has_start: Any = True  # or a condition, without which the sums start at zero
 
     def run(self, tiles: Tiles, rows: Any, depth: Any, columns: Value) -> None:
         done_columns = Cell(0)
@@ -64,7 +68,11 @@ class Product(NamedTuple):
     def _tile(
         self, places: list[tuple[Value, list[Value]]], panel: Callable[..., Pointer], depth: Any
     ) -> None:
-        sums = [[Cell(self.start(row, column)) for column in columns] for row, columns in places]
+        sums = [[Cell(spread(0)) for _ in columns] for _, columns in places]
+        with nullcontext() if self.has_start is True else when(self.has_start):
+            for (row, columns), cells in zip(places, sums, strict=True):
+                for column, cell in zip(columns, cells, strict=True):
+                    cell.value = self.start(row, column)
         for d in steps(0, depth):
             line = panel(d)
             vectors = [line.load(v * now.lanes) for v in range(len(sums[0]))]
@@ -118,14 +126,34 @@ def transpose_into(matrix: Matrix, rows: Value, columns: Value, panel: Pointer) 
             matrix.row(at_most(lane, rows - 1)).store(column, block[lane])
 
 
+def dot_products(
+    matrix: Matrix, first: Value, rows: Any, other: Callable[[Value], Value], depth: Value
+) -> Value:
+    """In lane i, the row `first + i` times a row whose vectors `other` gives. All lanes sum in one order."""
+    lines = [matrix.row(at_most(first + lane, rows - 1)) for lane in range(now.lanes)]
+    sums = [Cell(spread(0)) for _ in lines]
+    for at in steps(0, depth, now.lanes):
+        vector = other(at)
+        for line, cell in zip(lines, sums, strict=True):
+            cell.value += line.load(at) * vector
+    vectors = [cell.value for cell in sums]
+    while size := len(vectors) // 2:
+        pairs = (_swapped(a, b, size) for a, b in zip(vectors[:size], vectors[size:], strict=True))
+        vectors = [low + high for low, high in pairs]
+    return vectors[0]
+
+
 def _transposed(vectors: list[Value]) -> list[Value]:
     """Swap the off-diagonal quarters of ever smaller squares."""
-    count = size = len(vectors)
+    size = len(vectors)
     while size := size // 2:
-        low = [lane if not lane & size else count + lane - size for lane in range(count)]
-        high = [lane + size if not lane & size else count + lane for lane in range(count)]
-        vectors = [
-            shuffle(vectors[index & ~size], vectors[index | size], high if index & size else low)
-            for index in range(count)
-        ]
+        for index in range(len(vectors)):
+            if not index & size:
+                vectors[index], vectors[index | size] = _swapped(vectors[index], vectors[index | size], size)
     return vectors
+
+
+def _swapped(a: Value, b: Value, size: int) -> tuple[Value, Value]:
+    """a's odd runs of `size` lanes change places with b's even ones."""
+    low = [a.lanes + lane - size if lane & size else lane for lane in range(a.lanes)]
+    return shuffle(a, b, low), shuffle(a, b, [pick + size for pick in low])

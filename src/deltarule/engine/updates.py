@@ -1,4 +1,4 @@
-"""Applying a gradient to a span of the parameters."""
+"""Applying a gradient to a block of the parameters."""
 
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
@@ -20,54 +20,55 @@ from deltarule.engine.vectors import (
     where,
 )
 
-# Gives each vector's offset in the parameters, and its gradient.
-Gradients = Callable[[], Iterator[tuple[Value, Value]]]
+# For a span, gives each vector's offset in the parameters, and its gradient.
+Gradients = Callable[[Any], Iterator[tuple[Value, Value]]]
 
 
-def _apply(w: Pointer, moments: Pointer, span: Any, rule: Any, batch: Any, gradients: Gradients) -> Value:
-    """Gives the span's L2 term before the change."""
-    firsts, seconds = moments, moments + w.size
-    settings = SimpleNamespace(
-        **rule._asdict() | {"rate": rule.rate * span.rate, "correction": batch.correction}
-    )
-    l2, kept = rule.l2 * batch.share * span.penalty, 1 - rule.decay * span.penalty
-    squares = Cell(spread(0))
+def _apply(w: Pointer, job: Any, block: Any, batch: Any, gradients: Gradients) -> Value:
+    """Gives the block's L2 term before the change."""
+    rule, penalty = job.rule, Cell(spread(0))
+    firsts, seconds = job.memory.moments, job.memory.moments + w.size
     for optimiser in cases(rule.optimiser, OPTIMISERS.values()):
-        for at, gradient in gradients():
-            weights = w.load(at)
-            change, *remembered = optimiser(
-                gradient + l2 * weights, firsts.load(at), seconds.load(at), settings
+        for span in map(job.plan.spans, steps(block.first_span, block.last_span)):
+            settings = SimpleNamespace(
+                **rule._asdict() | {"rate": rule.rate * span.rate, "correction": batch.correction}
             )
-            w.store(at, kept * weights + change)
-            squares.value += weights * weights
-            for memory, moment in zip((firsts, seconds), remembered, strict=True):
-                if moment is not None:
-                    memory.store(at, moment)
-    return 0.5 * l2 * squares.value.fold()
+            l2, kept = rule.l2 * batch.share * span.penalty, 1 - rule.decay * span.penalty
+            squares = Cell(spread(0))
+            for at, gradient in gradients(span):
+                weights = w.load(at)
+                change, *remembered = optimiser(
+                    gradient + l2 * weights, firsts.load(at), seconds.load(at), settings
+                )
+                w.store(at, kept * weights + change)
+                squares.value += weights * weights
+                for memory, moment in zip((firsts, seconds), remembered, strict=True):
+                    if moment is not None:
+                        memory.store(at, moment)
+            penalty.value += l2 * squares.value
+    return 0.5 * penalty.value.fold()
 
 
 @routine
-def update(w: Pointer, memory: Any, span: Any, rule: Any, batch: Any) -> FloatResult:
+def update(w: Pointer, job: Any, block: Any, batch: Any) -> FloatResult:
     """By the sum of the shards' gradients."""
 
-    def gradients() -> Iterator[tuple[Value, Value]]:
+    def gradients(span: Any) -> Iterator[tuple[Value, Value]]:
         for at in steps(span.start, span.stop, now.lanes):
-            total = Cell(memory.gradients.load(at))
+            total = Cell(job.memory.gradients.load(at))
             for shard in steps(1, batch.shards):
-                total.value += memory.gradients.load(shard * w.size + at)
+                total.value += job.memory.gradients.load(shard * w.size + at)
             yield at, total.value
 
-    return _apply(w, memory.moments, span, rule, batch, gradients)
+    return _apply(w, job, block, batch, gradients)
 
 
 @routine
-def update_one(
-    w: Pointer, memory: Any, span: Any, rule: Any, batch: Any, layer: Any, rows: Any
-) -> FloatResult:
+def update_one(w: Pointer, job: Any, block: Any, batch: Any, layer: Any, rows: Any) -> FloatResult:
     """For a batch of one row, whose gradient x·δ is quicker to compute than to store. A bias has x = 1."""
     x, deltas = inputs_of(layer, rows).start, deltas_of(layer, rows).start
 
-    def gradients() -> Iterator[tuple[Value, Value]]:
+    def gradients(span: Any) -> Iterator[tuple[Value, Value]]:
         source = Cell(span.row)
         for start in steps(span.start, span.stop, layer.stride):
             factor = spread(where(source.value < layer.inputs, x[at_most(source.value, layer.inputs - 1)], 1))
@@ -75,4 +76,4 @@ def update_one(
             for unit in steps(0, layer.columns, now.lanes):
                 yield start + unit, factor * deltas.load(unit)
 
-    return _apply(w, memory.moments, span, rule, batch, gradients)
+    return _apply(w, job, block, batch, gradients)

@@ -12,7 +12,7 @@ from deltarule.engine.losses import LOSS_NAMES
 from deltarule.engine.optimisers import OPTIMISERS
 from deltarule.engine.processor import BOARD_SIZE
 from deltarule.engine.threads import thread_count, with_help
-from deltarule.engine.vectors import CACHE_LINE, VECTOR_BYTES
+from deltarule.engine.vectors import CACHE_LINE
 from deltarule.limits import check_memory
 from deltarule.perceptron import LONGEST_CALL, WORTH_A_THREAD, Perceptron
 from deltarule.training.thread_choice import thread_choice
@@ -84,8 +84,8 @@ class Trainer:
         penalties = np.zeros(plan.blocks.size * learning.PENALTY_SPACING)
         gradients = layout.aligned_zeros(plan.shards * size, dtype)
         self._memory = learning.Memory(self.moments, gradients, layout.aligned_zeros(work, dtype), penalties)
-        panel = int(perceptron.layers["columns"].max()) * 4 * VECTOR_BYTES // dtype.itemsize + CACHE_LINE
-        self._scratch = [np.empty(panel, dtype) for _ in range(self._threads)]
+        scratch = layout.scratch_size(perceptron.layers, True, dtype)
+        self._scratch = [np.empty(scratch, dtype) for _ in range(self._threads)]
         self._rows_per_call = batching.size * max(1, LONGEST_CALL // self._cost_per_step)
 
     def examples(self, data: Data, rows: np.ndarray | None = None) -> learning.Examples:
