@@ -89,6 +89,18 @@ def test_gradient_is_right_for_any_shape_and_batch(sizes, batch):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("batch", [1, 37, 700])
+@pytest.mark.parametrize("sizes", [[9, 101, 1], [2503, 1, 77, 2], [5, 1301, 3]])
+def test_layers_of_few_units_learn_and_predict_like_any_other(sizes, batch, dtype):
+    perceptron, loss = random_perceptron(sizes, "logistic", dtype=dtype), Loss("squared_error")
+    data = random_data(perceptron, loss, batch)
+    assert_gradient_is_right(perceptron, loss, data, Batching(batch, 2))
+    outputs = perceptron.predict(data.X)
+    assert_allclose(outputs, reference.predict(perceptron, data.X), atol=300 * np.finfo(dtype).eps)
+    assert outputs[-1].tobytes() == perceptron.predict(data.X[-1:]).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("numbers", "waves", "batch"), [(11, 5, 37), (3, 0, 1), (0, 0, 300), (17, 2, 600)])
 def test_embedding_gradient_agrees_with_finite_differences(numbers, waves, batch, dtype):
     embedding = Embedding(numbers + 2, numbers, waves, (Lookup(0, 7, 3, 2), Lookup(numbers + 1, 2)), first=1)

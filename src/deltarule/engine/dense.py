@@ -72,6 +72,7 @@ def _net_inputs(net: Net, layer: Layer, rows: Rows, tiles: Tiles, count: Any) ->
         right=panels_of(w),
         start=lambda row, unit: w.row(layer.inputs).load(unit),
         finish=lambda row, unit, total: u.row(row).store(unit, total),
+        written=(u, deltas_of(layer, rows)) if tiles is BATCH else (),
     ).run(tiles, count, layer.inputs, layer.columns)
 
 
@@ -141,6 +142,7 @@ def pass_back_one(net: Net, layer: Layer, below: Layer, rows: Rows) -> None:
 def _sums_into(gradient: Matrix, adding: Value) -> dict[str, Any]:
     return {
         "has_start": adding,
+        "written": (gradient,),
         "start": lambda row, unit: gradient.row(row).load(unit),
         "finish": lambda row, unit, total: gradient.row(row).store(unit, total),
     }

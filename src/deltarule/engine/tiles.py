@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from itertools import product
 from typing import Any, NamedTuple
 
 from deltarule.engine.vectors import (
+    CACHE_LINE,
     REGISTERS,
+    VECTOR_BYTES,
     Cell,
     Pointer,
     Value,
@@ -16,6 +19,7 @@ from deltarule.engine.vectors import (
     shuffle,
     spread,
     steps,
+    value,
     when,
     where,
 )
@@ -27,6 +31,7 @@ if REGISTERS == 32:
     BATCH = {4: (6, 4, 1), 2: (8, 4, 1), 1: (8, 4, 1)}
 FEW_ROWS: Tiles = {4: (2, 1), 1: (2, 1)}
 ONE_ROW: Tiles = {8: (1,), 4: (1,), 1: (1,)}
+_WORTH_ASKING_AHEAD = 48  # the depth of a product
 
 # Takes a panel's first column and width in vectors; gives the function from d to its row in the panel.
 Panels = Callable[[Value, int], Callable[[Any], Pointer]]
@@ -51,6 +56,8 @@ class Product(NamedTuple):
     start: Callable[[Value, Value], Value]
     finish: Callable[[Value, Value, Value], None]
     has_start: Any = True  # or a condition, without which the sums start at zero
+    # Matrices that are written at the same places next. Another core may hold them, so a tile asks ahead.
+    written: tuple[Matrix, ...] = ()
 
     def run(self, tiles: Tiles, rows: Any, depth: Any, columns: Value) -> None:
         done_columns = Cell(0)
@@ -73,6 +80,10 @@ class Product(NamedTuple):
             for (row, columns), cells in zip(places, sums, strict=True):
                 for column, cell in zip(columns, cells, strict=True):
                     cell.value = self.start(row, column)
+        with when(value(depth) >= _WORTH_ASKING_AHEAD):
+            for matrix, (row, columns) in product(self.written, places):
+                for column in columns[:: CACHE_LINE // VECTOR_BYTES]:
+                    matrix.row(row).prefetch(column, to_write=True)
         for d in steps(0, depth):
             line = panel(d)
             vectors = [line.load(v * now.lanes) for v in range(len(sums[0]))]

@@ -7,6 +7,7 @@ from typing import Any
 from deltarule.engine.dense import deltas_of, inputs_of
 from deltarule.engine.optimisers import OPTIMISERS
 from deltarule.engine.vectors import (
+    CACHE_LINE,
     Cell,
     FloatResult,
     Pointer,
@@ -24,6 +25,12 @@ from deltarule.engine.vectors import (
 Gradients = Callable[[Any], Iterator[tuple[Value, Value]]]
 
 
+def _read_ahead(memory: Pointer, at: Value, to_write: bool = False) -> Value:
+    """The vector at `at`. It also asks for a later one, which another core may hold."""
+    memory.prefetch(at + 32 * CACHE_LINE // now.dtype.itemsize, to_write)
+    return memory.load(at)
+
+
 def _apply(w: Pointer, job: Any, block: Any, batch: Any, gradients: Gradients) -> Value:
     """Gives the block's L2 term before the change."""
     rule, penalty = job.rule, Cell(spread(0))
@@ -36,7 +43,7 @@ def _apply(w: Pointer, job: Any, block: Any, batch: Any, gradients: Gradients) -
             l2, kept = rule.l2 * batch.share * span.penalty, 1 - rule.decay * span.penalty
             squares = Cell(spread(0))
             for at, gradient in gradients(span):
-                weights = w.load(at)
+                weights = _read_ahead(w, at, to_write=True)
                 change, *remembered = optimiser(
                     gradient + l2 * weights, firsts.load(at), seconds.load(at), settings
                 )
@@ -55,9 +62,9 @@ def update(w: Pointer, job: Any, block: Any, batch: Any) -> FloatResult:
 
     def gradients(span: Any) -> Iterator[tuple[Value, Value]]:
         for at in steps(span.start, span.stop, now.lanes):
-            total = Cell(job.memory.gradients.load(at))
+            total = Cell(_read_ahead(job.memory.gradients, at))
             for shard in steps(1, batch.shards):
-                total.value += job.memory.gradients.load(shard * w.size + at)
+                total.value += _read_ahead(job.memory.gradients, shard * w.size + at)
             yield at, total.value
 
     return _apply(w, job, block, batch, gradients)

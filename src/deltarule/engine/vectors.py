@@ -140,10 +140,10 @@ class Pointer:
             arguments = vector.ir, address, I32(1), first_lanes(count, vector.lanes).ir
             emit(f"llvm.masked.store.{_mangled(vector.ir.type)}.p0", ir.VoidType(), *arguments)
 
-    def prefetch(self, at: Any) -> None:
+    def prefetch(self, at: Any, to_write: bool = False) -> None:
         address = now.builder.gep(self.ir, [value(at).ir])
         address = now.builder.bitcast(address, ir.IntType(8).as_pointer())
-        emit("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        emit("llvm.prefetch.p0", ir.VoidType(), address, I32(int(to_write)), I32(3), I32(1))
 
     def aligned(self) -> "Pointer":
         """The first cache line that starts here or later."""

@@ -183,7 +183,7 @@ def _plan(perceptron: Perceptron, batching: Batching, shares: bool, sparse: bool
     shards = 1
     while shares and not batching.whole and shards < 16:
         rows = batch // (2 * shards)
-        if rows < (16 if shards == 1 else 64) or size > rows * perceptron.work_per_row // 2:
+        if rows < (16 if shards == 1 else 64) or size > rows * perceptron.work_per_row:
             break
         shards *= 2
     rows = -(-batch // shards)
