@@ -17,6 +17,7 @@ from sklearn import neural_network
 import deltarule
 from benchmarks import exported_c
 from benchmarks.timing import OURS, Result, labelled_rows, race
+from deltarule.files import replacing
 
 
 def results() -> Iterator[Result]:
@@ -71,11 +72,20 @@ def _bare_graph(model: Any) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(onnx_model.SerializeToString())
 
 
+def _dump_safely(model: Any, path: Path) -> None:
+    with replacing(path) as scratch:
+        joblib.dump(model, scratch)
+
+
 def _files(shape: str, ours: Any, theirs: Any) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         a, b = Path(folder, "a"), Path(folder, "b")
         yield race(
             f"save, {shape}",
             {OURS: partial(deltarule.save, ours, a), "joblib": partial(joblib.dump, theirs, b)},
+        )
+        yield race(
+            f"save, {shape}, both flushed to disk",
+            {OURS: partial(deltarule.save, ours, a), "joblib": partial(_dump_safely, theirs, b)},
         )
         yield race(f"load, {shape}", {OURS: partial(deltarule.load, a), "joblib": partial(joblib.load, b)})

@@ -75,7 +75,7 @@ def rewritten(change):
     with safetensors.safe_open(SAMPLE, "numpy") as file:
         stored = json.loads(file.metadata()["deltarule"])
     change(stored, tensors)
-    stored["sha256"] = storage._digest(stored["model"], tensors)
+    stored["xxh128"] = storage._digest(stored["model"], tensors)
     return safetensors.numpy.save(tensors, {"deltarule": json.dumps(stored)})
 
 

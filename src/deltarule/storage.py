@@ -1,6 +1,5 @@
 """A model as one safetensors file: arrays as tensors, and the rest as JSON in the metadata."""
 
-import hashlib
 import json
 import math
 import re
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+import xxhash
 
 from deltarule.encoding import Encoding
 from deltarule.errors import InputError
@@ -43,7 +43,7 @@ def save(model: Trained, path: FilePath) -> None:
         )
     description, tensors = _taken_apart(model.to_model())
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-    stored = {"format_version": FORMAT_VERSION, "sha256": _digest(description, tensors), "model": description}
+    stored = {"format_version": FORMAT_VERSION, "xxh128": _digest(description, tensors), "model": description}
     content = safetensors.numpy.save(tensors, {_KEY: json.dumps(stored)})
     with replacing(path) as scratch:
         scratch.write_bytes(content)
@@ -65,7 +65,7 @@ def load(path: FilePath) -> Model:
                     f" reads up to {FORMAT_VERSION}; upgrade deltarule"
                 )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if version < 1 or stored["sha256"] != _digest(stored["model"], tensors):
+        if version < 1 or stored["xxh128"] != _digest(stored["model"], tensors):
             raise ValueError("its checksum does not match")
         return _assembled(stored["model"], tensors)
     except _Newer:
@@ -101,7 +101,7 @@ def _diagnosis(path: Path, fault: Exception) -> str:
 
 
 def _digest(description: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(json.dumps(description).encode())
+    digest = xxhash.xxh3_128(json.dumps(description).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype.name} {tensor.shape}".encode())
         digest.update(tensor.reshape(-1).view(np.uint8).data)

@@ -1,6 +1,6 @@
 """What a fitted MLP estimator holds and offers: its weights, its outputs and its model."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
@@ -76,16 +76,16 @@ class FittedMLP(BaseEstimator):
 
     def to_model(self) -> Model:
         """A copy of the network, its settings and the optimiser's state, which can be saved or exported."""
-        learner = deepcopy(self._current())
+        learner = self._current()
         return Model(
             face=self._face(),
-            members=[learner.perceptron],
+            members=[copy(learner.perceptron)],
             decoding=self._decoding,
             input_names=tuple(getattr(self, "feature_names_in_", ())),
             settings=settings_of({name: getattr(self, name) for name in self._parameter_constraints}),
-            histories=[learner.history],
+            histories=[deepcopy(learner.history)],
             facts={"n_iter": self.n_iter_, "progress": asdict(learner.progress)},
-            state=learner.state(),
+            state=deepcopy(learner.state()),
         )
 
     @classmethod
