@@ -113,7 +113,7 @@ class Model:
     def outputs(self, X: Any, n_jobs: int | None = None) -> tuple[np.ndarray, Novelty | None]:
         """The average of the members' outputs, and for a table model what was new in the rows."""
         if self.encoding is None:
-            return self.average(self._numbers(X), n_jobs), None
+            return self.average(self.numbers(X), n_jobs), None
         table = (X if isinstance(X, Table) else Table(X)).matched(self.schema)
         outputs, novelties = [], []
         for part in _parts(table, len(self.encoding.features)):
@@ -139,7 +139,8 @@ class Model:
             warnings.warn(far_note(int(novelty.far.sum()), novelty.far_columns), ExtrapolationWarning, 3)
         return outputs
 
-    def _numbers(self, X: Any) -> Any:
+    def numbers(self, X: Any) -> Any:
+        """The inputs of a model that has no encoding, as a matrix."""
         if hasattr(X, "tocsr") or (isinstance(X, np.ndarray) and X.dtype.kind in "fiub"):
             return X
         table = X if isinstance(X, Table) else Table(X)

@@ -114,10 +114,10 @@ def interrupt_the_fourth_pass(monkeypatch):
     run, passes = Trainer._run, []
 
     def interrupted(*arguments):
-        run(*arguments)
-        passes.append(1)
+        passes.append(run(*arguments))
         if len(passes) == 4:
             _thread.interrupt_main()
+        return passes[-1]
 
     monkeypatch.setattr(Trainer, "_run", interrupted)
 

@@ -209,6 +209,17 @@ def test_batches_are_read_as_they_are_needed_and_errors_count_rows_from_the_top(
         list(batches)
 
 
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("count", range(45, 52))
+def test_prediction_skips_totals_only_below_the_table(count):
+    text = "k,j,n\n" + "a,x,1\nb,y,2\n" * 2
+    schema, text = read(text).schema, text + "a,x,1\n" * count
+    with pytest.warns(UserWarning, match="below the table"):
+        assert predicted(text + "Total,,9\nSource: us,,\n", schema).equals(predicted(text, schema))
+    assert predicted(text + "Total,,9\n" + "a,x,1\n" * 40, schema).row(count + 4) == ("Total", None, 9)
+    assert predicted(text + "Total,x,9\n", schema).row(-1) == ("Total", "x", 9)
+
+
 def test_prediction_takes_the_code_page_of_training():
     schema = read("n,k\n1,Brač\n2,Split\n".encode("cp1250"), encoding="cp1250").schema
     for encoding in ("cp1250", "utf-8", "utf-16"):

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from deltarule.cli.printing import AsJson, say, say_json
+from deltarule.cli.printing import AsJson, note, say, say_json
 from deltarule.cli.reading import ModelFile, reads_table
 from deltarule.files import check_output
 from deltarule.tables.options import ReadOptions
@@ -34,7 +34,7 @@ def export(
     check_output(output, model_file, "/dev/stdin" if check == "-" else check)
     model, rows = load(model_file), None
     if check is not None:
-        rows = pl.concat(read_batches(check, reading, model.schema), how="vertical_relaxed")
+        rows = pl.concat(read_batches(check, reading, model.schema, tell=note), how="vertical_relaxed")
     exported = exporters.export(model, output, check=rows, trainable=trainable, name=name)
     if as_json:
         say_json(asdict(exported))

@@ -46,7 +46,7 @@ def predict(
     unknown: Counter[str] = Counter()
 
     def predicted() -> Iterator[pl.DataFrame]:
-        for frame in read_batches(file, reading, model.schema, keep or ()):
+        for frame in read_batches(file, reading, model.schema, keep or (), note):
             outputs, novelty = model.outputs(frame, jobs)
             if novelty:
                 rows.update(far=int(novelty.far.sum()), unknown=int((novelty.unknown > 0).sum()))

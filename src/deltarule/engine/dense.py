@@ -135,7 +135,7 @@ def pass_back_one(net: Net, layer: Layer, below: Layer, rows: Rows) -> None:
     above, deltas = deltas_of(layer, rows).start, deltas_of(below, rows).start
     w = weights_of(layer, net.parameters)
     for j in steps(0, layer.inputs, now.lanes):
-        totals = dot_products(w, j, layer.inputs, above.load, layer.columns)
+        totals = dot_products(w, j, layer.inputs, Matrix(above, 1), layer.columns)
         deltas.store(j, where(first_lanes(layer.inputs - j), deltas.load(j) * totals, 0))
 
 

@@ -46,10 +46,8 @@ def weigh_narrow(net: Net, layer: Layer, rows: Rows, scratch: Pointer) -> None:
     _turn(w, layer.inputs, turned)
     for first in steps(0, rows.count, now.lanes):
         for unit in steps(0, layer.units):
-            weights = turned + unit * now.lanes
-            total = dot_products(
-                x, first, rows.count, lambda at, w=weights: w.load(at * now.lanes), layer.inputs
-            )
+            weights = Matrix(turned + unit * now.lanes, now.lanes)
+            total = dot_products(x, first, rows.count, weights, layer.inputs)
             sums.store(unit * now.lanes, total + w.row(layer.inputs)[unit])
         transpose_into(Matrix(u.row(first), u.stride), rows.count - first, now.lanes, sums)
 

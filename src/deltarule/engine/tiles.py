@@ -137,14 +137,15 @@ def transpose_into(matrix: Matrix, rows: Value, columns: Value, panel: Pointer) 
             matrix.row(at_most(lane, rows - 1)).store(column, block[lane])
 
 
-def dot_products(
-    matrix: Matrix, first: Value, rows: Any, other: Callable[[Value], Value], depth: Value
-) -> Value:
-    """In lane i, the row `first + i` times a row whose vectors `other` gives. All lanes sum in one order."""
+def dot_products(matrix: Matrix, first: Value, rows: Any, other: Matrix, depth: Value) -> Value:
+    """In lane i, the row `first + i` times the vectors at `other.row(0)`, `other.row(lanes)`, …
+
+    All lanes sum in the same order.
+    """
     lines = [matrix.row(at_most(first + lane, rows - 1)) for lane in range(now.lanes)]
     sums = [Cell(spread(0)) for _ in lines]
     for at in steps(0, depth, now.lanes):
-        vector = other(at)
+        vector = other.row(at).load(0)
         for line, cell in zip(lines, sums, strict=True):
             cell.value += line.load(at) * vector
     vectors = [cell.value for cell in sums]

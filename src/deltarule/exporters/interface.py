@@ -1,6 +1,6 @@
 """What an export takes and gives, whichever its form."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import log
 from typing import NamedTuple, Protocol
@@ -10,8 +10,8 @@ import numpy as np
 from deltarule.encoding import Encoding, LookUp
 from deltarule.model import Model
 from deltarule.perceptron import Perceptron
-from deltarule.tables import cells
 from deltarule.tables.schema import Column
+from deltarule.tables.table import markers_of
 
 SINGLE, DOUBLE, TEXT = np.dtype(np.float32), np.dtype(np.float64), np.dtype(object)
 ARRAY_INPUT = "input"
@@ -40,12 +40,7 @@ class Field(NamedTuple):
 
     def markers(self) -> np.ndarray:
         """The numbers that stand for a missing value, such as −999."""
-        words = self.column.missing
-        if not words:
-            return np.empty(0)
-        values = cells.parse(
-            words, replace(self.column, decimal=cells.shown_decimal(words) or self.column.decimal)
-        )
+        values = markers_of(self.column) if self.column.missing else np.empty(0)
         return values[abs(values) <= np.finfo(self.dtype).max]
 
     def described(self) -> str:

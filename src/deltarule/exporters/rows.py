@@ -52,7 +52,7 @@ def as_table(model: Model, rows: Rows) -> Any:
 def own_rows(model: Model, data: Any) -> Rows:
     """Any table that `predict` takes, as a caller would pass it to an export."""
     if model.encoding is None:
-        numbers = model._numbers(data)
+        numbers = model.numbers(data)
         _check_room(numbers.shape[0], numbers.shape[1], "check it on fewer rows")
         return {ARRAY_INPUT: numbers.toarray() if hasattr(numbers, "toarray") else numbers}
     table, rows = Table(data).matched(model.schema), {}

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -59,7 +59,8 @@ def read_with_schema(
     """
     targets = tuple(targets)
     job = Job(name_of(source), options, schema, tuple(as_text))
-    frame = _without_footer(_joined(list(_frames(source, job, whole=True)), job), job)
+    whole = _joined(list(_frames(source, job, whole=True)), job)
+    (frame,) = _above_footer([whole], job, job.notes.append)
     if schema is None:
         schema = guess_schema(Table(frame), options.kinds, targets, _style(job))
         frame, schema = _without_margins(
@@ -76,11 +77,18 @@ def read_with_schema(
 
 
 def read_batches(
-    source: Source, options: ReadOptions, schema: Schema, as_text: Iterable[str] = ()
+    source: Source,
+    options: ReadOptions,
+    schema: Schema,
+    as_text: Iterable[str] = (),
+    tell: Callable[[str], None] = warnings.warn,
 ) -> Iterator[pl.DataFrame]:
-    """The schema's used columns and those in `as_text`, one row for each row of the file."""
+    """The schema's used columns and those in `as_text`, one row for each row of the table.
+
+    `tell` hears of rows below the table that are left out.
+    """
     job, first_row = Job(name_of(source), options, schema, tuple(as_text)), 1
-    for raw in _frames(source, job, whole=False):
+    for raw in _above_footer(_frames(source, job, whole=False), job, tell):
         frame, adapted = _matched(raw, schema, job)
         wanted = {*(column.name for column in schema.used), *require(job.as_text, frame.columns).values()}
         yield typed_frame(frame[[name for name in frame.columns if name in wanted]], adapted, job, first_row)
@@ -134,19 +142,39 @@ def _joined(frames: list[pl.DataFrame], job: Job) -> pl.DataFrame:
     return pl.concat(frames, how="vertical_relaxed", rechunk=False)
 
 
-def _without_footer(frame: pl.DataFrame, job: Job) -> pl.DataFrame:
-    """Leave out a row of totals or a remark below the table."""
-    while frame.height > 2 and job.has_margins:
-        last = frame.row(-1, named=True)
-        name = next((name for name in last if last[name] is not None), frame.columns[0])
-        cell = last[name]
-        if not (
-            isinstance(cell, str) and _FOOTER.fullmatch(cell.strip()) and (frame[name] == cell).sum() == 1
-        ):
-            break
-        job.notes.append(f"skipped a row below the table, starting {cell[:40]!r}")
-        frame = frame.head(-1)
-    return frame
+def _above_footer(
+    frames: Iterable[pl.DataFrame], job: Job, tell: Callable[[str], None]
+) -> Iterator[pl.DataFrame]:
+    """Leave out a row of totals or a remark below the table. Such a row waits to see if data follows."""
+    waiting: list[pl.DataFrame] = []
+    openings: list[str] = []
+    rows = 0
+    for part in frames:
+        frame, openings = _joined([*waiting, part], job) if waiting else part, []
+        end = frame.height
+        while end and rows + end > 2 and (opening := _footer_opening(frame.head(end), job)):
+            openings.append(opening)
+            end = int(np.flatnonzero(~_empty_rows(frame.head(end - 1))).max(initial=-1)) + 1
+        waiting, rows = [frame.slice(end)] if openings else [], rows + end
+        if end:
+            yield frame.head(end)
+    for opening in openings:
+        tell(f"skipped a row below the table, starting {opening[:40]!r}")
+
+
+def _footer_opening(frame: pl.DataFrame, job: Job) -> str:
+    """The first cell of the last row, if that row is no data."""
+    last = {name: cell for name, cell in frame.row(-1, named=True).items() if cell is not None}
+    name, cell = next(iter(last.items()), ("", None))
+    if not (job.has_margins and isinstance(cell, str) and _FOOTER.fullmatch(cell.strip())):
+        return ""
+    # "Total" may be a category, and at prediction a row must not be dropped on a guess.
+    categories = (
+        [column.name for column in job.schema.used if column.kind == "category"] if job.schema else []
+    )
+    found = locate(categories, frame.columns).values()
+    may_be_data = len(last) > 1 and name in found and all(column in last for column in found)
+    return "" if may_be_data or (frame[name] == cell).sum() > 1 else cell
 
 
 def _without_margins(frame: pl.DataFrame, schema: Schema, job: Job) -> tuple[pl.DataFrame, Schema]:

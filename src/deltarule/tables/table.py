@@ -151,10 +151,13 @@ def check_width(columns: int) -> None:
 
 def unmarked(values: np.ndarray, column: Column) -> np.ndarray:
     """NaN for values equal to one of the user's missing markers, so that -200 also stands for -200.0."""
-    if not column.missing:
-        return values
-    column = replace(column, decimal=cells.shown_decimal(column.missing) or column.decimal)
-    return np.where(np.isin(values, cells.parse(column.missing, column)), np.nan, values)
+    return np.where(np.isin(values, markers_of(column)), np.nan, values) if column.missing else values
+
+
+def markers_of(column: Column) -> np.ndarray:
+    """The user's missing markers as numbers."""
+    words = column.missing
+    return cells.parse(words, replace(column, decimal=cells.shown_decimal(words) or column.decimal))
 
 
 def _suits(array: np.ndarray, column: Column) -> bool:
