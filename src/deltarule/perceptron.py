@@ -14,6 +14,7 @@ from deltarule.engine.activations import ACTIVATION_NAMES, ACTIVATIONS
 from deltarule.engine.embedding import LOOKUP_WIDTH, MIXES
 from deltarule.engine.threads import side_by_side, thread_count
 from deltarule.engine.vectors import CACHE_LINE
+from deltarule.engine.zeros import room_for_a_row
 from deltarule.errors import InputError
 from deltarule.limits import MAX_LAYERS, MAX_WEIGHTS, check_memory
 
@@ -167,6 +168,9 @@ class Perceptron:
             scale,
         )
         self._spare = layout.scratch_size(self.layers, False, self.dtype) + CACHE_LINE
+        self._room_per_row = self.work_per_row + room_for_a_row(
+            max(architecture.sizes[1:]), layout.padded(1, self.dtype)
+        )
         self._shape = architecture.inputs, architecture.outputs
 
     def views(self, flat: np.ndarray | None = None) -> dict[str, np.ndarray]:
@@ -247,7 +251,7 @@ class Perceptron:
 
     def _predict_rows(self, source: layout.Source, out: np.ndarray, start: int, stop: int) -> None:
         capacity = stop - start if 0 < stop - start < _ROWS_AT_A_TIME else _ROWS_AT_A_TIME
-        work = np.empty(capacity * self.work_per_row + self._spare, self.dtype)
+        work = np.empty(capacity * self._room_per_row + self._spare, self.dtype)
         if not forward.predict[self.dtype](self.net, source, out, work, capacity, start, stop):
             raise self._not_finite()
 
@@ -294,7 +298,7 @@ def _layers(architecture: Architecture, places: dict[str, Place], dtype: np.dtyp
         described.insert(0, (layout.EMBEDDING, "identity", architecture.sizes[0], 0))
     layers = np.zeros(len(described), layout.LAYER)
     inputs, source, source_stride = architecture.inputs, 0, layout.stride_for(architecture.inputs, dtype)
-    used = _whole_lines(source_stride, dtype)
+    used, source_activation = _whole_lines(source_stride, dtype), ACTIVATION_NAMES.index("identity")
     for index, (kind, activation, units, weights) in enumerate(described):
         # An embedding leaves the rest of its last vector undefined, which a narrow layer would read.
         if kind == layout.DENSE and not (index == 1 and architecture.embedding):
@@ -303,7 +307,8 @@ def _layers(architecture: Architecture, places: dict[str, Place], dtype: np.dtyp
         outputs, deltas = used, used + _whole_lines(stride, dtype)
         shape = inputs, units, layout.padded(units, dtype), stride
         places_used = weights, outputs, deltas, source, source_stride
-        layers[index] = kind, ACTIVATION_NAMES.index(activation), *shape, *places_used
+        layers[index] = kind, ACTIVATION_NAMES.index(activation), *shape, *places_used, source_activation
+        source_activation = layers[index]["activation"]
         inputs, source, source_stride, used = units, outputs, stride, 2 * deltas - outputs
     return layers, used
 

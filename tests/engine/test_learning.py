@@ -162,7 +162,7 @@ def test_prediction_refuses_input_that_is_not_finite(bad):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "batch"), [([20, 100, 2], 200), ([97, 301, 130, 7], 67), ([60, 300, 300, 3], 700)]
+    ("sizes", "batch"), [([20, 100, 2], 200), ([97, 301, 130, 7], 67), ([60, 330, 330, 3], 700)]
 )
 def test_the_same_bits_whatever_the_number_of_threads(sizes, batch):
     results = []
@@ -173,6 +173,17 @@ def test_the_same_bits_whatever_the_number_of_threads(sizes, batch):
         losses = [trainer.epoch(examples, Step(l2=0.1, dropout=0.2), seed) for seed in range(3)]
         results.append((losses, perceptron.parameters.tobytes()))
     assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("batch", [9, 131, 600])
+def test_wide_layers_with_many_zeros_learn_and_predict_like_any_other(batch, dtype):
+    perceptron = random_perceptron([7, 397, 451, 3], "relu", dtype=dtype)
+    data = random_data(perceptron, SOFTMAX, batch)
+    assert_gradient_is_right(perceptron, SOFTMAX, data, Batching(batch, 2))
+    outputs = perceptron.predict(data.X)
+    assert_allclose(outputs, reference.predict(perceptron, data.X), atol=300 * np.finfo(dtype).eps)
+    assert outputs[-1].tobytes() == perceptron.predict(data.X[-1:]).tobytes()
 
 
 def test_dropout_silences_its_share_and_its_gradient_is_right():

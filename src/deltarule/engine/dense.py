@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from types import SimpleNamespace as Layer
 from typing import Any
 
-from deltarule.engine.activations import ACTIVATIONS
+from deltarule.engine.activations import ACTIVATION_NAMES, ACTIVATIONS
 from deltarule.engine.functions import chance, scrambled
 from deltarule.engine.layout import Net, Rows
 from deltarule.engine.tiles import (
-    BATCH,
     ONE_ROW,
     Matrix,
     Product,
-    Tiles,
     dot_products,
     panels_of,
     transposed_panels_of,
@@ -32,6 +30,9 @@ from deltarule.engine.vectors import (
     when,
     where,
 )
+from deltarule.engine.zeros import PANEL_WIDTH, run_skipping
+
+_RELU = ACTIVATION_NAMES.index("relu")
 
 
 def region(rows: Any, offset: Value, stride: Value) -> Matrix:
@@ -65,26 +66,33 @@ def by_unit(layer: Layer, rows: Rows, scratch: Pointer) -> Iterator[tuple[Value,
         yield first, turned(first, 1)(0)
 
 
-def _net_inputs(net: Net, layer: Layer, rows: Rows, tiles: Tiles, count: Any) -> None:
+def _net_inputs(net: Net, layer: Layer, rows: Rows) -> Product:
     x, w, u = inputs_of(layer, rows), weights_of(layer, net.parameters), outputs_of(layer, rows)
-    Product(
+    return Product(
         left=lambda row, source: x.row(row)[source],
         right=panels_of(w),
         start=lambda row, unit: w.row(layer.inputs).load(unit),
         finish=lambda row, unit, total: u.row(row).store(unit, total),
-        written=(u, deltas_of(layer, rows)) if tiles is BATCH else (),
-    ).run(tiles, count, layer.inputs, layer.columns)
+    )
 
 
 @routine
-def weigh(net: Net, layer: Layer, rows: Rows) -> None:
+def weigh(net: Net, layer: Layer, rows: Rows, scratch: Pointer) -> None:
     """u = Σ w·x + b"""
-    _net_inputs(net, layer, rows, BATCH, rows.count)
+    product = _net_inputs(net, layer, rows)._replace(
+        written=(outputs_of(layer, rows), deltas_of(layer, rows))
+    )
+    run_skipping(
+        product,
+        layer.source_activation.equals(_RELU),
+        (rows.count, layer.inputs, layer.columns),
+        scratch.aligned(),
+    )
 
 
 @routine
 def weigh_one(net: Net, layer: Layer, rows: Rows) -> None:
-    _net_inputs(net, layer, rows, ONE_ROW, 1)
+    _net_inputs(net, layer, rows).run(ONE_ROW, 1, layer.inputs, layer.columns)
 
 
 def _each_vector(layer: Layer, rows: Rows) -> Iterator[tuple[Value, Value]]:
@@ -122,12 +130,16 @@ def pass_back(net: Net, layer: Layer, below: Layer, rows: Rows, scratch: Pointer
     """δⱼ = f′(uⱼ) · Σₖ wⱼₖ·δₖ for the units j of the layer below."""
     above, deltas = deltas_of(layer, rows), deltas_of(below, rows)
     w = weights_of(layer, net.parameters)
-    Product(
+    product = Product(
         left=lambda row, k: above.row(row)[k],
         right=transposed_panels_of(w, layer.inputs, layer.columns, scratch.aligned()),
         start=lambda row, j: spread(0),
         finish=lambda row, j, total: deltas.row(row).store(j, deltas.row(row).load(j) * total),
-    ).run(BATCH, rows.count, layer.units, below.columns)
+    )
+    after_the_panel = scratch.aligned() + PANEL_WIDTH * now.lanes * layer.columns
+    run_skipping(
+        product, layer.activation.equals(_RELU), (rows.count, layer.units, below.columns), after_the_panel
+    )
 
 
 @routine
@@ -149,14 +161,18 @@ def _sums_into(gradient: Matrix, adding: Value) -> dict[str, Any]:
 
 
 @routine
-def weight_gradient(gradients: Pointer, layer: Layer, block: Layer, rows: Rows, adding: Value) -> None:
+def weight_gradient(
+    gradients: Pointer, layer: Layer, block: Layer, rows: Rows, adding: Value, scratch: Pointer
+) -> None:
     """∂E/∂w = Σ x·δ over the rows, for the block's inputs."""
     x, out = inputs_of(layer, rows), Matrix(weights_of(layer, gradients).row(block.first), layer.stride)
-    Product(
+    product = Product(
         left=lambda source, row: x.row(row)[block.first + source],
         right=panels_of(deltas_of(layer, rows)),
         **_sums_into(out, adding),
-    ).run(BATCH, block.last - block.first, rows.count, layer.columns)
+    )
+    shape = block.last - block.first, rows.count, layer.columns
+    run_skipping(product, layer.source_activation.equals(_RELU), shape, scratch.aligned())
 
 
 @routine

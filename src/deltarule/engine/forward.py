@@ -39,7 +39,7 @@ def forward(
         elif rows.count == 1:
             weigh_one(net, layer, rows)
         else:
-            weigh(net, layer, rows)
+            weigh(net, layer, rows, scratch)
         if index < net.layers.size - 1:
             activate(layer, rows, learning)
             if dropout > 0:
@@ -65,7 +65,7 @@ def _write_outputs(out: Pointer, layer: Layer, rows: Any, scratch: Pointer) -> N
 def predict(net: Net, source: Source, out: Reals, work: Reals, capacity: int, start: int, stop: int) -> bool:
     """Write the outputs for the examples from `start` to `stop`, and tell if their inputs were finite.
 
-    After its rows, the workspace has room for `layout.scratch_size` numbers.
+    After its rows, the workspace has `layout.scratch_size` numbers and `zeros.room_for_a_row` for each row.
     """
     mode = flush_denormals()
     last, poison = net.layers[net.layers.size - 1], 0.0

@@ -10,6 +10,7 @@ import numpy as np
 
 from deltarule.engine.compiling import Bytes, Doubles, Integers, Reals
 from deltarule.engine.vectors import CACHE_LINE, VECTOR_BYTES
+from deltarule.engine.zeros import PANEL_WIDTH
 
 
 def _record(whole: str, real: str = "") -> np.dtype:
@@ -21,7 +22,10 @@ DENSE, NARROW, EMBEDDING = range(3)
 # `columns` is the units rounded up to whole vectors, and `stride` the distance between rows, of the weights,
 # outputs and deltas alike. `weights` is an offset in the parameters. `outputs`, `deltas` and the `source`
 # of the inputs are offsets in the workspace, for each row of its capacity.
-LAYER = _record("kind activation inputs units columns stride weights outputs deltas source source_stride")
+LAYER = _record(
+    "kind activation inputs units columns stride weights outputs deltas"
+    " source source_stride source_activation"
+)
 # A share of the gradient that one thread computes and applies: rows of one layer, and their spans.
 BLOCK = _record("layer first last first_span last_span")
 # Parameters that learn alike: at `rate` times the common rate, and with `penalty` times the L2 and decay.
@@ -86,9 +90,9 @@ def dense_kind(inputs: int, units: int, dtype: np.dtype) -> int:
 
 def scratch_size(layers: np.ndarray, learning: bool, dtype: np.dtype) -> int:
     """Room for what is turned: a narrow layer, the outputs of a few rows, or a panel of any weights."""
-    lanes, panel = padded(1, dtype), 4 * layers["columns"].max() if learning else layers["columns"][-1]
+    lanes, columns = padded(1, dtype), layers["columns"]
     narrow = layers["inputs"][layers["kind"] == NARROW].max(initial=0) + 2 * lanes
-    return int(max(narrow, panel)) * lanes + CACHE_LINE
+    return int(max(narrow, PANEL_WIDTH * columns.max() if learning else columns[-1])) * lanes + CACHE_LINE
 
 
 def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:

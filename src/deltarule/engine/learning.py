@@ -159,7 +159,7 @@ def _gradient(out: np.ndarray, job: _Job, block: Any, rows: Rows, adding: bool) 
     elif layer.kind == NARROW:
         narrow_gradient(out, layer, block, rows, adding, job.scratch)
     else:
-        weight_gradient(out, layer, block, rows, adding)
+        weight_gradient(out, layer, block, rows, adding, job.scratch)
     if block.last == layer.inputs:
         bias_gradient(out, layer, rows, adding)
 

@@ -35,6 +35,7 @@ _WORTH_ASKING_AHEAD = 48  # the depth of a product
 
 # Takes a panel's first column and width in vectors; gives the function from d to its row in the panel.
 Panels = Callable[[Value, int], Callable[[Any], Pointer]]
+Places = list[tuple[Value, list[Value]]]  # rows, each with the columns at which its vectors start
 
 
 class Matrix(NamedTuple):
@@ -59,8 +60,8 @@ class Product(NamedTuple):
     # Matrices that are written at the same places next. Another core may hold them, so a tile asks ahead.
     written: tuple[Matrix, ...] = ()
 
-    def run(self, tiles: Tiles, rows: Any, depth: Any, columns: Value) -> None:
-        done_columns = Cell(0)
+    def run(self, tiles: Tiles, rows: Any, depth: Any, columns: Value, first_column: Any = 0) -> None:
+        done_columns = Cell(first_column)
         for width, heights in tiles.items():
             for column in _pieces(done_columns, width * now.lanes, columns):
                 panel = self.right(column, width)
@@ -72,14 +73,16 @@ class Product(NamedTuple):
                         ]
                         self._tile(places, panel, depth)
 
-    def _tile(
-        self, places: list[tuple[Value, list[Value]]], panel: Callable[..., Pointer], depth: Any
-    ) -> None:
+    def first_sums(self, places: Places) -> list[list[Cell]]:
         sums = [[Cell(spread(0)) for _ in columns] for _, columns in places]
         with nullcontext() if self.has_start is True else when(self.has_start):
             for (row, columns), cells in zip(places, sums, strict=True):
                 for column, cell in zip(columns, cells, strict=True):
                     cell.value = self.start(row, column)
+        return sums
+
+    def _tile(self, places: Places, panel: Callable[..., Pointer], depth: Any) -> None:
+        sums = self.first_sums(places)
         with when(value(depth) >= _WORTH_ASKING_AHEAD):
             for matrix, (row, columns) in product(self.written, places):
                 for column in columns[:: CACHE_LINE // VECTOR_BYTES]:

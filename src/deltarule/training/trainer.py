@@ -13,6 +13,7 @@ from deltarule.engine.optimisers import OPTIMISERS
 from deltarule.engine.processor import BOARD_SIZE
 from deltarule.engine.threads import thread_count, with_help
 from deltarule.engine.vectors import CACHE_LINE
+from deltarule.engine.zeros import room_for_a_row
 from deltarule.limits import check_memory
 from deltarule.perceptron import LONGEST_CALL, WORTH_A_THREAD, Perceptron
 from deltarule.training.thread_choice import thread_choice
@@ -84,7 +85,7 @@ class Trainer:
         penalties = np.zeros(plan.blocks.size * learning.PENALTY_SPACING)
         gradients = layout.aligned_zeros(plan.shards * size, dtype)
         self._memory = learning.Memory(self.moments, gradients, layout.aligned_zeros(work, dtype), penalties)
-        scratch = layout.scratch_size(perceptron.layers, True, dtype)
+        scratch = _scratch_size(perceptron, plan)
         self._scratch = [np.empty(scratch, dtype) for _ in range(self._threads)]
         self._rows_per_call = batching.size * max(1, LONGEST_CALL // self._cost_per_step)
 
@@ -176,6 +177,16 @@ class Trainer:
 def shuffle(order: np.ndarray, seed: int) -> None:
     """Fill a flat int64 array with 0, 1, 2, … in the random order that `seed` stands for."""
     learning.shuffle[order.dtype](order, seed)
+
+
+def _scratch_size(perceptron: Perceptron, plan: learning.Plan) -> int:
+    lanes, tallest = (
+        layout.padded(1, perceptron.dtype),
+        int((plan.blocks["last"] - plan.blocks["first"]).max()),
+    )
+    widest = max(perceptron.architecture.sizes[1:])
+    entries = max(plan.chunk * room_for_a_row(widest, lanes), tallest * room_for_a_row(plan.chunk, lanes))
+    return layout.scratch_size(perceptron.layers, True, perceptron.dtype) + entries
 
 
 def _plan(perceptron: Perceptron, batching: Batching, shares: bool, sparse: bool) -> learning.Plan:
