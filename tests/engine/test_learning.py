@@ -176,7 +176,7 @@ def test_the_same_bits_whatever_the_number_of_threads(sizes, batch):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("batch", [9, 131, 600])
+@pytest.mark.parametrize("batch", [9, 133, 600])
 def test_wide_layers_with_many_zeros_learn_and_predict_like_any_other(batch, dtype):
     perceptron = random_perceptron([7, 397, 451, 3], "relu", dtype=dtype)
     data = random_data(perceptron, SOFTMAX, batch)

@@ -87,7 +87,7 @@ class Product(NamedTuple):
             for matrix, (row, columns) in product(self.written, places):
                 for column in columns[:: CACHE_LINE // VECTOR_BYTES]:
                     matrix.row(row).prefetch(column, to_write=True)
-        for d in steps(0, depth):
+        for d in _depths(value(depth), unrolled=len(places) == 6):
             line = panel(d)
             vectors = [line.load(v * now.lanes) for v in range(len(sums[0]))]
             for (row, _), cells in zip(places, sums, strict=True):
@@ -97,6 +97,13 @@ class Product(NamedTuple):
         for (row, columns), cells in zip(places, sums, strict=True):
             for column, cell in zip(columns, cells, strict=True):
                 self.finish(row, column, cell.value)
+
+
+def _depths(depth: Value, unrolled: bool) -> Iterator[Value]:
+    whole = depth & -4 if unrolled else 0
+    for first in steps(0, whole, 4) if unrolled else ():
+        yield from (first + offset for offset in range(4))
+    yield from steps(whole, depth)
 
 
 def _pieces(done: Cell, size: int, total: Any) -> Iterator[Value]:
