@@ -23,7 +23,7 @@ def main() -> None:
         print("|---|--:|---|--:|--:|")
         for result in group.results():
             ours, theirs = (_duration(result.seconds[who]) for who in (OURS, result.peer))
-            print(f"| {result.case} | {ours} | {result.peer} | {theirs} | {result.ratio:.1f} |", flush=True)
+            print(f"| {result.case} | {ours} | {result.peer} | {theirs} | {result.ratio:.2f} |", flush=True)
             results.append(result)
         if name == "frameworks" and arguments.chart:
             arguments.chart.write_text(_chart(results), encoding="utf-8")
