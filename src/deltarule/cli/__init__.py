@@ -1,5 +1,7 @@
 """The command line. A command's file imports the library inside the command, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -26,6 +28,9 @@ def application(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    # The libraries' objects live to the end. Searching them all for cycles takes a sixth of a short command.
+    gc.set_threshold(2_000, 10, 1_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scratch files are removed
