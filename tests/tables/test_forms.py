@@ -12,6 +12,8 @@ from tables.table_forms import FORMS
 from deltarule.errors import InputError
 from deltarule.tables.read import ReadOptions, read_batches, read_with_schema
 
+pytestmark = pytest.mark.filterwarnings("ignore:skipped|read the text")
+
 ROWS = [
     ["price", "rooms", "town", "sold", "garden", "code"],
     [1234.5, 3, "Zürich", date(2024, 1, 31), True, "007"],

@@ -12,6 +12,8 @@ from deltarule.tables import source
 from deltarule.tables.read import ReadOptions, read_batches, read_table, read_with_schema
 from deltarule.tables.table import Table
 
+pytestmark = pytest.mark.filterwarnings("ignore:skipped|read the text")
+
 
 def stream(text):
     return io.BytesIO(text.encode() if isinstance(text, str) else text)
@@ -232,7 +234,13 @@ def test_prediction_drops_no_row_that_has_text():
     assert predicted("a,b\nNA,NA\n", schema).rows() == [(None, None)]
     assert predicted("a,b\n" + "1,NA\n" * 200 + "NA,NA\n", schema).height == 201
     with pytest.raises(InputError, match='"kg" in row 1'):
-        predicted("a,b\nkg,cm\n1,2\n", schema)
+        predicted("a,b\nkg,5\n1,2\n", schema)
+
+
+@pytest.mark.parametrize(("top", "row"), [("a,b\nkg,cm\n", "1,2\n"), ("a,b,k,y\n-,-,,$\n", "1,2,u,3\n")])
+def test_prediction_skips_a_row_of_nothing_but_units(top, row):
+    with pytest.warns(UserWarning, match="row of units"):
+        assert predicted(top + row * 3, read("a,b\n1,2\n3,4\n").schema).rows() == [(1, 2)] * 3
 
 
 def test_long_text_columns_are_tidied_wherever_the_untidy_cell_lies():

@@ -157,8 +157,13 @@ def _holds_units(rows: list[Row], typed: list[int], job: Job) -> bool:
     row, (words, values) = rows[0], _words_and_values(rows[0], typed, job)
     if values or not words:
         return False
-    if job.schema or _in_brackets(row):  # at prediction, a row must not be dropped on a guess
-        return _in_brackets(row) or bool(job.schema and job.schema.units_row)
+    if _in_brackets(row):
+        return True
+    if job.schema:  # at prediction, a row that could tell the model anything must not be dropped on a guess
+        strays = {fold(word) for column in job.schema.columns for word in column.strays}
+        all_words = [cell for cell in row if _is_word(cell, job) and fold(cell) not in strays]
+        alone = len(all_words) == words and not any(map(_is_value, row))
+        return job.schema.units_row or (alone and len(row) > 1 and (words > 1 or not all(row)))
     repeated = any(
         row[at] and row[at : at + 1] == other[at : at + 1]
         for other in rows[1:]

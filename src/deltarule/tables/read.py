@@ -60,7 +60,7 @@ def read_with_schema(
     targets = tuple(targets)
     job = Job(name_of(source), options, schema, tuple(as_text))
     whole = _joined(list(_frames(source, job, whole=True)), job)
-    (frame,) = _above_footer([whole], job, job.notes.append)
+    (frame,) = _above_footer([whole], job)
     if schema is None:
         schema = guess_schema(Table(frame), options.kinds, targets, _style(job))
         frame, schema = _without_margins(
@@ -85,14 +85,16 @@ def read_batches(
 ) -> Iterator[pl.DataFrame]:
     """The schema's used columns and those in `as_text`, one row for each row of the table.
 
-    `tell` hears of rows below the table that are left out.
+    At the end, `tell` hears what was skipped.
     """
     job, first_row = Job(name_of(source), options, schema, tuple(as_text)), 1
-    for raw in _above_footer(_frames(source, job, whole=False), job, tell):
+    for raw in _above_footer(_frames(source, job, whole=False), job):
         frame, adapted = _matched(raw, schema, job)
         wanted = {*(column.name for column in schema.used), *require(job.as_text, frame.columns).values()}
         yield typed_frame(frame[[name for name in frame.columns if name in wanted]], adapted, job, first_row)
         first_row += frame.height
+    for note in job.notes:
+        tell(note)
 
 
 def _frames(source: Source, job: Job, whole: bool) -> Iterator[pl.DataFrame]:
@@ -142,9 +144,7 @@ def _joined(frames: list[pl.DataFrame], job: Job) -> pl.DataFrame:
     return pl.concat(frames, how="vertical_relaxed", rechunk=False)
 
 
-def _above_footer(
-    frames: Iterable[pl.DataFrame], job: Job, tell: Callable[[str], None]
-) -> Iterator[pl.DataFrame]:
+def _above_footer(frames: Iterable[pl.DataFrame], job: Job) -> Iterator[pl.DataFrame]:
     """Leave out a row of totals or a remark below the table. Such a row waits to see if data follows."""
     waiting: list[pl.DataFrame] = []
     openings: list[str] = []
@@ -159,7 +159,7 @@ def _above_footer(
         if end:
             yield frame.head(end)
     for opening in openings:
-        tell(f"skipped a row below the table, starting {opening[:40]!r}")
+        job.notes.append(f"skipped a row below the table, starting {opening[:40]!r}")
 
 
 def _footer_opening(frame: pl.DataFrame, job: Job) -> str:
