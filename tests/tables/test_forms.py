@@ -12,7 +12,7 @@ from tables.table_forms import FORMS
 from deltarule.errors import InputError
 from deltarule.tables.read import ReadOptions, read_batches, read_with_schema
 
-pytestmark = pytest.mark.filterwarnings("ignore:skipped|read the text")
+pytestmark = pytest.mark.filterwarnings("ignore:skipped|read the ")
 
 ROWS = [
     ["price", "rooms", "town", "sold", "garden", "code"],
