@@ -238,9 +238,20 @@ def test_prediction_drops_no_row_that_has_text():
 
 
 @pytest.mark.parametrize(("top", "row"), [("a,b\nkg,cm\n", "1,2\n"), ("a,b,k,y\n-,-,,$\n", "1,2,u,3\n")])
-def test_prediction_skips_a_row_of_nothing_but_units(top, row):
+@pytest.mark.parametrize("count", [1, 3])
+def test_prediction_skips_a_row_of_nothing_but_units(top, row, count):
     with pytest.warns(UserWarning, match="row of units"):
-        assert predicted(top + row * 3, read("a,b\n1,2\n3,4\n").schema).rows() == [(1, 2)] * 3
+        assert predicted(top + row * count, read("a,b\n1,2\n3,4\n").schema).rows() == [(1, 2)] * count
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("count", [2, 60])
+def test_files_joined_end_to_end_read_as_one(count):
+    header, rows = "n,k\n", "1.5,a\n2,k\n" * count
+    clean, joined = read(header + rows * 3), read((header + rows) * 3)
+    assert joined.frame.equals(clean.frame)
+    assert joined.notes == ["skipped repeats of the header"]
+    assert predicted((header + rows) * 3, clean.schema).equals(clean.frame)
 
 
 def test_long_text_columns_are_tidied_wherever_the_untidy_cell_lies():

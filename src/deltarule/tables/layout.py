@@ -154,6 +154,8 @@ def _holds_units(rows: list[Row], typed: list[int], job: Job) -> bool:
     """Whether the first row has words of its own, and no value, where the rows below it have values."""
     if len(rows) < 2:
         return False
+    if job.schema:  # a file to predict may be so short that the row itself has swayed `typed`
+        typed = sorted({*typed, *_typed_columns(rows[1:], job)})
     row, (words, values) = rows[0], _words_and_values(rows[0], typed, job)
     if values or not words:
         return False

@@ -100,7 +100,8 @@ def read_batches(
 def _frames(source: Source, job: Job, whole: bool) -> Iterator[pl.DataFrame]:
     """Frames that have rows. Training skips empty rows; prediction keeps those that have data below them."""
     waiting, skipped, found = 0, 0, False
-    for frame in raw_frames(source, job, whole):
+    for raw in raw_frames(source, job, whole):
+        frame = _without_repeated_header(raw, job)
         empty = _empty_rows(frame) if job.has_margins else np.zeros(frame.height, bool)
         if empty.all():
             waiting += frame.height
@@ -117,6 +118,20 @@ def _frames(source: Source, job: Job, whole: bool) -> Iterator[pl.DataFrame]:
         raise InputError(f"{job.name} has no rows of data")
     if skipped + waiting:
         job.notes.append(f"skipped {counted(skipped + waiting, 'empty row')}")
+
+
+def _without_repeated_header(frame: pl.DataFrame, job: Job) -> pl.DataFrame:
+    """Files that were joined end to end bring their headers along."""
+    if not (job.header and frame.width > 1 and set(frame.dtypes) == {pl.String}):
+        return frame
+    rows = np.arange(frame.height)
+    for column in frame:
+        rows = rows[(column[rows].str.strip_chars(cells.BLANK) == column.name).fill_null(False).to_numpy()]
+        if not rows.size:
+            return frame
+    if (note := "skipped repeats of the header") not in job.notes:
+        job.notes.append(note)
+    return frame.filter(~np.isin(np.arange(frame.height), rows))
 
 
 def _empty_rows(frame: pl.DataFrame) -> np.ndarray:
