@@ -222,6 +222,11 @@ def test_prediction_skips_totals_only_below_the_table(count):
     assert predicted(text + "Total,x,9\n", schema).row(-1) == ("Total", "x", 9)
 
 
+def test_a_row_of_totals_is_not_scored():
+    text = "k,n\nu,1\nv,2\nu,4\nTotal,7\n"
+    assert read(text, read(text).schema).frame["n"].to_list() == [1, 2, 4]
+
+
 def test_prediction_takes_the_code_page_of_training():
     schema = read("n,k\n1,Brač\n2,Split\n".encode("cp1250"), encoding="cp1250").schema
     for encoding in ("cp1250", "utf-8", "utf-16"):

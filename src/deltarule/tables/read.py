@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -88,7 +88,9 @@ def read_batches(
     At the end, `tell` hears what was skipped.
     """
     job, first_row = Job(name_of(source), options, schema, tuple(as_text)), 1
-    for raw in _above_footer(_frames(source, job, whole=False), job):
+    # "Total" may be a category, and a row to predict must not be dropped on a guess.
+    categories = [column.name for column in schema.used if column.kind == "category"]
+    for raw in _above_footer(_frames(source, job, whole=False), job, categories):
         frame, adapted = _matched(raw, schema, job)
         wanted = {*(column.name for column in schema.used), *require(job.as_text, frame.columns).values()}
         yield typed_frame(frame[[name for name in frame.columns if name in wanted]], adapted, job, first_row)
@@ -159,15 +161,20 @@ def _joined(frames: list[pl.DataFrame], job: Job) -> pl.DataFrame:
     return pl.concat(frames, how="vertical_relaxed", rechunk=False)
 
 
-def _above_footer(frames: Iterable[pl.DataFrame], job: Job) -> Iterator[pl.DataFrame]:
-    """Leave out a row of totals or a remark below the table. Such a row waits to see if data follows."""
+def _above_footer(
+    frames: Iterable[pl.DataFrame], job: Job, categories: Sequence[str] = ()
+) -> Iterator[pl.DataFrame]:
+    """Leave out a row of totals or a remark below the table. Such a row waits to see if data follows.
+
+    A row that opens in one of the columns `categories`, and fills them all, is kept.
+    """
     waiting: list[pl.DataFrame] = []
     openings: list[str] = []
     rows = 0
     for part in frames:
         frame, openings = _joined([*waiting, part], job) if waiting else part, []
         end = frame.height
-        while end and rows + end > 2 and (opening := _footer_opening(frame.head(end), job)):
+        while end and rows + end > 2 and (opening := _footer_opening(frame.head(end), job, categories)):
             openings.append(opening)
             end = int(np.flatnonzero(~_empty_rows(frame.head(end - 1))).max(initial=-1)) + 1
         waiting, rows = [frame.slice(end)] if openings else [], rows + end
@@ -177,16 +184,12 @@ def _above_footer(frames: Iterable[pl.DataFrame], job: Job) -> Iterator[pl.DataF
         job.notes.append(f"skipped a row below the table, starting {opening[:40]!r}")
 
 
-def _footer_opening(frame: pl.DataFrame, job: Job) -> str:
+def _footer_opening(frame: pl.DataFrame, job: Job, categories: Sequence[str]) -> str:
     """The first cell of the last row, if that row is no data."""
     last = {name: cell for name, cell in frame.row(-1, named=True).items() if cell is not None}
     name, cell = next(iter(last.items()), ("", None))
     if not (job.has_margins and isinstance(cell, str) and _FOOTER.fullmatch(cell.strip())):
         return ""
-    # "Total" may be a category, and at prediction a row must not be dropped on a guess.
-    categories = (
-        [column.name for column in job.schema.used if column.kind == "category"] if job.schema else []
-    )
     found = locate(categories, frame.columns).values()
     may_be_data = len(last) > 1 and name in found and all(column in last for column in found)
     return "" if may_be_data or (frame[name] == cell).sum() > 1 else cell
