@@ -168,9 +168,7 @@ class Perceptron:
             scale,
         )
         self._spare = layout.scratch_size(self.layers, False, self.dtype) + CACHE_LINE
-        self._room_per_row = self.work_per_row + room_for_a_row(
-            max(architecture.sizes[1:]), layout.padded(1, self.dtype)
-        )
+        self.scratch_per_row = room_for_a_row(max(architecture.sizes[1:]), self.dtype)
         self._shape = architecture.inputs, architecture.outputs
 
     def views(self, flat: np.ndarray | None = None) -> dict[str, np.ndarray]:
@@ -251,7 +249,7 @@ class Perceptron:
 
     def _predict_rows(self, source: layout.Source, out: np.ndarray, start: int, stop: int) -> None:
         capacity = stop - start if 0 < stop - start < _ROWS_AT_A_TIME else _ROWS_AT_A_TIME
-        work = np.empty(capacity * self._room_per_row + self._spare, self.dtype)
+        work = np.empty(capacity * (self.work_per_row + self.scratch_per_row) + self._spare, self.dtype)
         if not forward.predict[self.dtype](self.net, source, out, work, capacity, start, stop):
             raise self._not_finite()
 

@@ -6,6 +6,7 @@ The sums keep their order, so skipping changes no result.
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 from deltarule.engine.tiles import BATCH, Matrix, Product
@@ -59,8 +60,8 @@ def _run_panels(product: Product, shape: Shape, entries: Pointer, sums: Matrix) 
             product.finish(row, first + column, sums.row(row).load(column))
 
 
-def room_for_a_row(depth: int, lanes: int) -> int:
-    return 2 * (depth + depth // _STRETCH + 2) + PANEL_WIDTH * lanes
+def room_for_a_row(depth: int, dtype: np.dtype) -> int:
+    return 2 * (depth + depth // _STRETCH + 2) + PANEL_WIDTH * VECTOR_BYTES // dtype.itemsize
 
 
 def _vectors(rows: Value) -> Iterator[tuple[Value, int]]:

@@ -40,7 +40,7 @@ class Field(NamedTuple):
 
     def markers(self) -> np.ndarray:
         """The numbers that stand for a missing value, such as −999."""
-        values = markers_of(self.column) if self.column.missing else np.empty(0)
+        values = markers_of(self.column)
         return values[abs(values) <= np.finfo(self.dtype).max]
 
     def described(self) -> str:

@@ -157,6 +157,8 @@ def unmarked(values: np.ndarray, column: Column) -> np.ndarray:
 def markers_of(column: Column) -> np.ndarray:
     """The user's missing markers as numbers."""
     words = column.missing
+    if not words:
+        return np.empty(0)
     return cells.parse(words, replace(column, decimal=cells.shown_decimal(words) or column.decimal))
 
 

@@ -15,21 +15,21 @@ def descend(run: Run, epochs: int) -> Ending:
     learner.use_optimiser(recipe.step.optimiser)
     if recipe.step.rate != progress.first_rate:
         progress.first_rate, progress.slowdowns = recipe.step.rate, 0
-    before = np.empty_like(parameters), np.empty_like(trainer.moments)
+    old_parameters, old_moments = np.empty_like(parameters), np.empty_like(trainer.moments)
     for _ in range(epochs):
         seed = progress.seed << 30 | len(learner.history.loss)
         if recipe.shuffle and run.count > 1:
             shuffle(examples.order, seed)
             if rows is not None:
                 examples.order[:] = rows[examples.order]
-        before[0][:], before[1][:], finite = parameters, trainer.moments, False
-        trainer.steps_taken = progress.steps
+        old_parameters[:], old_moments[:] = parameters, trainer.moments
+        trainer.steps_taken, finite = progress.steps, False
         try:
             loss = trainer.epoch(examples, _scheduled_step(run), seed)
             finite = isfinite(loss) and np.count_nonzero(np.isfinite(parameters)) == parameters.size
         finally:
             if not finite:
-                parameters[:], trainer.moments[:] = before
+                parameters[:], trainer.moments[:] = old_parameters, old_moments
         if not finite:
             return Ending.DIVERGED
         progress.steps = trainer.steps_taken

@@ -180,12 +180,9 @@ def shuffle(order: np.ndarray, seed: int) -> None:
 
 
 def _scratch_size(perceptron: Perceptron, plan: learning.Plan) -> int:
-    lanes, tallest = (
-        layout.padded(1, perceptron.dtype),
-        int((plan.blocks["last"] - plan.blocks["first"]).max()),
-    )
-    widest = max(perceptron.architecture.sizes[1:])
-    entries = max(plan.chunk * room_for_a_row(widest, lanes), tallest * room_for_a_row(plan.chunk, lanes))
+    tallest = int((plan.blocks["last"] - plan.blocks["first"]).max())
+    for_gradients = tallest * room_for_a_row(plan.chunk, perceptron.dtype)
+    entries = max(plan.chunk * perceptron.scratch_per_row, for_gradients)
     return layout.scratch_size(perceptron.layers, True, perceptron.dtype) + entries
 
 
