@@ -9,7 +9,8 @@ import pytest
 
 from deltarule.engine import tasks
 from deltarule.engine.simd.compiling import Kernel
-from deltarule.engine.simd.threads import check_cancelled, in_parallel, with_help
+from deltarule.engine.simd.threads import check_cancelled, in_parallel, one_ahead, with_help
+from deltarule.support.errors import InputError
 
 
 def work_until_cancelled(began, ended):
@@ -55,7 +56,9 @@ def test_a_helpers_error_stops_the_caller_and_is_the_one_raised():
 
 def test_nested_jobs_each_run_once():
     done = []
-    in_parallel(lambda outer: in_parallel(lambda inner: done.append((outer, inner)), 9, 3), 7, 3)
+    in_parallel(
+        lambda outer: in_parallel(lambda inner: done.append((outer, inner)), range(9), 3), range(7), 3
+    )
     assert sorted(done) == [(outer, inner) for outer in range(7) for inner in range(9)]
 
 
@@ -65,7 +68,7 @@ def test_ctrl_c_does_not_wait_for_the_compiler_and_does_not_harm_it(monkeypatch)
     monkeypatch.setattr(Kernel, "_signature", lambda *given: go_on.wait(20) and signature(*given))
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        in_parallel(lambda _: kernel[np.dtype(float)], 2, 2)
+        in_parallel(lambda _: kernel[np.dtype(float)], range(2), 2)
     assert not kernel
     go_on.set()
     kernel[np.dtype(float)](order := np.zeros(3, np.int64), 0)
@@ -84,3 +87,30 @@ def test_a_thread_predicts_after_the_main_thread_has_returned():
     """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert run.stdout == "(9000, 1)\n", run.stderr
+
+
+def test_results_come_in_order_and_so_does_the_first_fault():
+    assert in_parallel(lambda number: number**2, range(50), 3) == [number**2 for number in range(50)]
+    second_failed = threading.Event()
+
+    def fail(number):
+        second_failed.set() if number else second_failed.wait(5)
+        raise InputError(f"fault {number}")
+
+    with pytest.raises(InputError, match="fault 0"):
+        in_parallel(fail, range(2), 2)
+
+
+def test_work_ahead_is_never_more_than_one_job_and_keeps_its_errors_for_their_turn():
+    asked = []
+
+    def jobs():
+        for number in (4, 2, 0, 1):
+            asked.append(number)
+            yield lambda number=number: 8 // number
+
+    results = one_ahead(jobs())
+    assert (next(results), asked) == (2, [4, 2])
+    assert next(results) == 4
+    with pytest.raises(ZeroDivisionError):
+        next(results)

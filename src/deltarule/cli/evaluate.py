@@ -5,8 +5,8 @@ from typer import Option
 
 from deltarule.cli.printing import AsJson, aligned, note, say, say_json
 from deltarule.cli.reading import Jobs, ModelFile, TableFile, reads_table
-from deltarule.support.errors import InputError
-from deltarule.tables.options import ReadOptions, counted
+from deltarule.support.errors import InputError, counted
+from deltarule.tables.options import ReadOptions
 from deltarule.tabular.summaries import cautions, score_rows
 
 

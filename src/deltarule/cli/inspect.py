@@ -3,7 +3,7 @@ from dataclasses import asdict
 
 from deltarule.cli.printing import AsJson, aligned, listed, say, say_json
 from deltarule.cli.reading import ModelFile
-from deltarule.tables.options import counted
+from deltarule.support.errors import counted
 from deltarule.tabular.summaries import (
     columns_as_json,
     columns_by_kind,

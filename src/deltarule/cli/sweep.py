@@ -8,8 +8,8 @@ from typer import Argument, Exit, Option
 from deltarule.cli.printing import AsJson, note, say, say_json
 from deltarule.cli.reading import Dask, Jobs, reads_table
 from deltarule.cli.train import Task
-from deltarule.support.errors import InputError
-from deltarule.tables.options import ReadOptions, counted
+from deltarule.support.errors import InputError, counted
+from deltarule.tables.options import ReadOptions
 
 _VALUES = "A setting and its values: rate=0.3,1,3, rate=log:0.01:10:7, width=2..8, hidden=4,4x3. Repeatable."
 

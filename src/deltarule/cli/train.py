@@ -8,9 +8,9 @@ from typer import Option
 
 from deltarule.cli.printing import AsJson, aligned, listed, note, say, say_json
 from deltarule.cli.reading import Dask, Jobs, TableFile, reads_table
-from deltarule.support.errors import InputError
+from deltarule.support.errors import InputError, counted
 from deltarule.support.files import check_output
-from deltarule.tables.options import ReadOptions, counted
+from deltarule.tables.options import ReadOptions
 from deltarule.tabular.summaries import columns_as_json, columns_by_kind, decision, score_heading, score_rows
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from deltarule.tables.options import counted
+from deltarule.support.errors import counted
 
 _LARGE_FOR_A_CHIP = 100_000
 

@@ -6,8 +6,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from deltarule.model.dense import is_scaled
-from deltarule.support.errors import InputError
-from deltarule.tables.options import counted
+from deltarule.support.errors import InputError, counted
 from deltarule.training.epochs import StopReason
 from deltarule.training.solver_run import SolverRun
 

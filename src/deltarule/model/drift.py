@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deltarule.model.encoding import Novelty
-from deltarule.tables.options import counted
+from deltarule.support.errors import counted
 from deltarule.tables.schema import Column, Schema
 from deltarule.tables.table import Table
 

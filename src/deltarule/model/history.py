@@ -12,6 +12,3 @@ class History:
     validation_score: list[float] = field(default_factory=list)
     # The index of the epoch whose weights were kept, if it was chosen on validation rows.
     best_epoch: int | None = None
-
-
-CURVES = ("loss", "validation_loss", "validation_score")

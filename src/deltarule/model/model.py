@@ -17,8 +17,7 @@ from deltarule.model.history import History
 from deltarule.model.perceptron import Perceptron
 from deltarule.model.quantiles import Quantiles
 from deltarule.model.shapley import BlackBox, Contributions
-from deltarule.support.errors import InputError, suggestion
-from deltarule.tables.options import counted
+from deltarule.support.errors import InputError, counted, suggestion
 from deltarule.tables.schema import Column, Schema
 from deltarule.tables.table import Table
 
@@ -289,15 +288,14 @@ class Model:
             yield compute(features, n_jobs), novelty
             return
         starts, held = range(0, len(table), size), max(1, _CELLS_IN_BATCH // (size * cells))
-        threads, done = thread_count(n_jobs), {}
+        threads = thread_count(n_jobs)
 
-        def work(start: int) -> None:
+        def work(start: int) -> tuple[Any, Novelty]:
             features, novelty = encoding.encode(table.slice(start, start + size))
-            done[start] = compute(features, max(1, threads // min(held, len(starts)))), novelty
+            return compute(features, max(1, threads // min(held, len(starts)))), novelty
 
-        for batch in (starts[first : first + held] for first in range(0, len(starts), held)):
-            in_parallel(lambda index, batch=batch: work(batch[index]), len(batch), threads)  # type: ignore[misc]
-            yield from map(done.pop, batch)
+        for first in range(0, len(starts), held):
+            yield from in_parallel(work, starts[first : first + held], threads)
 
     def watched(
         self, compute: Callable[[Any, int | None], Any], X: Any, watch: Watch, n_jobs: int | None

@@ -234,13 +234,8 @@ class Perceptron:
         else:
             threads = thread_count(n_jobs)
             parts = min(count, max(min(4 * threads, cost // WORTH_A_THREAD), cost // LONGEST_CALL + 1))
-            in_parallel(
-                lambda part: self._predict_rows(
-                    source, out, count * part // parts, count * (part + 1) // parts
-                ),
-                parts,
-                threads,
-            )
+            spans = list(pairwise(count * part // parts for part in range(parts + 1)))
+            in_parallel(lambda span: self._predict_rows(source, out, *span), spans, threads)
         return outputs
 
     def _predict_rows(self, source: layout.Source, out: np.ndarray, start: int, stop: int) -> None:

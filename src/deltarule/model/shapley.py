@@ -67,8 +67,8 @@ class BlackBox:
         values = np.zeros((len(rows), len(self.columns)))
         size = min(_ROWS_AT_A_TIME, -(-len(rows) // threads) or 1)
 
-        def explain(block: int) -> None:
-            part = slice(block * size, (block + 1) * size)
+        def explain(first: int) -> None:
+            part = slice(first, first + size)
             ends = self.answers(rows[part])[np.arange(len(chosen[part])), chosen[part]]
             for origin, start, order in zip(background, starts, orders, strict=True):
                 # An order and its reverse together are exact for interactions of two columns.
@@ -76,7 +76,7 @@ class BlackBox:
                     turns = way.argsort()[owner]
                     values[part, way] += self._changes(rows[part], chosen[part], origin, turns, start, ends)
 
-        in_parallel(explain, -(-len(rows) // size), threads)
+        in_parallel(explain, range(0, len(rows), size), threads)
         return values / (2 * len(background))
 
     def _changes(
@@ -127,17 +127,18 @@ class BlackBox:
         """
         usual, others = self.answers(rows), np.roll(np.arange(len(rows)), 1)
         units = np.ones(self.outputs) if self.outputs == 1 else np.maximum(np.ptp(usual, axis=0), 1e-300)
-        found, trials = np.zeros(len(self.columns)), min(trials, max(2, _MOST_TRIALS // len(self.columns)))
+        trials = min(trials, max(2, _MOST_TRIALS // len(self.columns)))
 
-        def measure(column: int) -> None:
-            own = rows[:, features := self.columns[column]]
+        def measure(features: list[int]) -> float:
+            own = rows[:, features]
             changed = np.flatnonzero((own != own[others]).any(axis=1))
-            if len(tried := changed[:trials]):
-                mixed = rows[tried]
-                mixed[:, features] = own[others[tried]]
-                found[column] = (abs(self.answers(mixed) - usual[tried]) / units).mean() * len(changed)
+            if not len(tried := changed[:trials]):
+                return 0.0
+            mixed = rows[tried]
+            mixed[:, features] = own[others[tried]]
+            return (abs(self.answers(mixed) - usual[tried]) / units).mean() * len(changed)
 
-        in_parallel(measure, len(self.columns), threads)
+        found = np.array(in_parallel(measure, self.columns, threads))
         return found / (found.sum() or 1)
 
 

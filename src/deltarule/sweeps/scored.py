@@ -15,10 +15,10 @@ from deltarule.evaluation import metrics, scoring
 from deltarule.evaluation.duplicates import fingerprints, tells_copies
 from deltarule.evaluation.splits import Examples, SplitPlan, plan_split
 from deltarule.mlp.parameters import hidden_sizes
-from deltarule.support.errors import InputError
+from deltarule.support.errors import InputError, counted
 from deltarule.sweeps.study import BaseStudy, Row, Setting, command_line
 from deltarule.tables.guess import guess_schema
-from deltarule.tables.options import ReadOptions, counted
+from deltarule.tables.options import ReadOptions
 from deltarule.tables.schema import Schema
 from deltarule.tables.table import Table
 from deltarule.tabular import fitting

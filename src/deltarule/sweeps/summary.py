@@ -7,9 +7,9 @@ from math import inf, isfinite, isnan
 from statistics import median
 from typing import Any, NamedTuple
 
+from deltarule.support.errors import counted
 from deltarule.sweeps.study import Grid, Row, Setting
 from deltarule.sweeps.values import described, spelled
-from deltarule.tables.options import counted
 from deltarule.tabular.summaries import number
 
 

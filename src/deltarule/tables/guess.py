@@ -75,9 +75,12 @@ class _Guesser:
         return replace(column, kind="unused", reason=reason) if reason and not (target or asked) else column
 
     def _by_sample(self, table: Table, name: str) -> Column | None:
-        """The verdict on a long column of words, if rows drawn from all over it leave no doubt."""
-        column = Column(name, "category")
-        if any(map(cells.resembles_value, table.slice(0, 20).categories(column).spellings)):
+        """The verdict on a long column, if its type or rows drawn from all over it leave no doubt."""
+        column, head = Column(name, "category"), table.slice(0, 100)
+        if str(head.vector(name).dtype) != "object" and vectors.as_array(head.vector(name)) is not None:
+            guess = self.column(head, name, None, False)
+            return guess if guess.kind in ("number", "date") else None
+        if any(map(cells.resembles_value, head.slice(0, 20).categories(column).spellings)):
             return None
         sample = table.take(np.sort(np.random.default_rng(0).choice(len(table), _SAMPLE, replace=False)))
         guess, distinct = self.column(sample, name, None, False), sample.categories(column).spellings

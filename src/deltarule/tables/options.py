@@ -41,7 +41,3 @@ class ReadOptions:
             "".encode(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f'"{self.encoding}" is no known encoding; try utf-8, utf-16 or cp1252') from None
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}" + ("" if number == 1 else "s")

@@ -152,10 +152,8 @@ def _without_margins(frame: pl.DataFrame, scan: Scan) -> pl.DataFrame:
 
 def _remarks(frame: pl.DataFrame, schema: Schema, targets: tuple[str, ...], first_row: Any) -> Iterator[str]:
     """The cells that were not read as they stand, or that kept their column from being numbers."""
-    table, labels = (
-        Table(texts := frame.select(pl.col(pl.String)), first_row),
-        locate(targets, frame.columns).values(),
-    )
+    texts, labels = frame.select(pl.col(pl.String)), locate(targets, frame.columns).values()
+    table = Table(texts, first_row)
     for text in texts:
         column, found = schema.by_name.get(text.name, Column(text.name, "unused")), {}
         if column.kind != "unused" and column.strays:

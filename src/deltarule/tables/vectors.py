@@ -128,8 +128,9 @@ def plainly_typed(text: "pl.Series", decimal: str) -> "pl.Series":
         return typed.null_count() == text.null_count() or text.filter(typed.is_null()).is_in(MISSING).all()
 
     if first[4:5] == first[7:8] == "-":
-        clock = f"{first[10]}%H:%M:%S%.f" if first[10:11] in ("T", " ") else ""
-        dates = text.str.strptime(pl.Datetime("us") if clock else pl.Date, "%Y-%m-%d" + clock, strict=False)
+        clock = f"{first[10]}%H:%M:%S{'%.f' * ('.' in first)}" if first[10:11] in ("T", " ") else ""
+        dtype = pl.Datetime("us") if clock else pl.Date
+        dates = text.str.strptime(dtype, "%Y-%m-%d" + clock, strict=False, cache=not clock)
         return dates if fits(dates) and dates.min().year >= 1000 else text  # type: ignore[union-attr]
     if first.lstrip("+-").isdigit() and fits(whole := text.cast(pl.Int64, strict=False)):
         return whole if (whole.cast(pl.String) == text).all() else text  # 007 may be a code
@@ -163,8 +164,8 @@ def _factorised(vector: Vector) -> tuple[np.ndarray | None, Iterable[Any]]:
         if vector.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean) or vector.dtype.is_integer():
             text = vector.cast(pl.String)
             levels = text.unique(maintain_order=True).drop_nulls()
-            codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
-            return codes.to_numpy(), levels.to_list()
+            codes = text == levels[1] if len(levels) == 2 else text.cast(pl.Enum(levels)).to_physical()
+            return codes.cast(pl.Int64).fill_null(-1).to_numpy(), levels.to_list()
         vector = vector.to_numpy() if vector.dtype.is_float() else as_vector(vector.to_list())
     try:
         if not isinstance(vector, np.ndarray):

@@ -12,11 +12,11 @@ import polars as pl
 from deltarule.evaluation.duplicates import fingerprints
 from deltarule.evaluation.splits import Examples, SplitPlan, groups_go_on, plan_split
 from deltarule.model.decoding import Decoding
-from deltarule.support.errors import InputError
+from deltarule.support.errors import InputError, counted
 from deltarule.support.limits import MAX_CLASSES
 from deltarule.tables.cells import MISSING
 from deltarule.tables.guess import guess_schema
-from deltarule.tables.options import ReadOptions, counted
+from deltarule.tables.options import ReadOptions
 from deltarule.tables.read import read_with_schema
 from deltarule.tables.schema import Column, Schema, fold
 from deltarule.tables.table import Table

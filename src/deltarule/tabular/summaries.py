@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import inf, isnan
 from typing import TYPE_CHECKING
 
-from deltarule.tables.options import counted
+from deltarule.support.errors import counted
 from deltarule.tables.schema import Schema
 
 if TYPE_CHECKING:

@@ -45,7 +45,6 @@ class StoppingRule:
     position: float = 0  # in the schedule, in epochs
     average: np.ndarray | None = None
     kept: np.ndarray | None = None
-    kept_at: float = 0
 
     def validate(self) -> float | np.ndarray | None:
         """The present weights' validation error: a number, one for each row, or None to watch no rows."""
@@ -62,10 +61,10 @@ class StoppingRule:
         errors = self._validate_average(length) if self.averaged_epochs else self.validate()
         error, margin = self._mean_and_margin(loss if errors is None else errors)
         if errors is None:
-            self.kept, self.kept_at, self.history.best_epoch = self.average, self.position, None
+            self.kept, self.history.best_epoch = self.average, None
         elif error < self.best + margin:
             self.kept = (self.parameters if self.average is None else self.average).copy()
-            self.kept_at, self.history.best_epoch = self.position, len(self.history.loss) - 1
+            self.history.best_epoch = len(self.history.loss) - 1
         self.stalls = 0 if error <= self.best + margin - self.tol else self.stalls + length
         if error < self.best:
             self.best, self.best_errors = error, errors if isinstance(errors, np.ndarray) else None

@@ -163,7 +163,7 @@ class Experiment:
                 if self._is_time_to_send():
                     self._send({"starts": (so_far := outcomes()), "summary": f"So far: {_summary(so_far)}"})
 
-        in_parallel(lambda seed: self._advance(loops[seed], MAX_TRIALS, report), _STARTS, thread_count(None))
+        in_parallel(lambda loop: self._advance(loop, MAX_TRIALS, report), loops, thread_count(None))
         cut = f" The others did not end within {MAX_SECONDS:g} seconds." * (len(outcomes()) < _STARTS)
         self._send({"starts": outcomes(), "summary": _summary(outcomes()) + cut})
 

@@ -7,13 +7,18 @@ survive a fork and may be used from several threads at once.
 import concurrent.futures.process  # noqa: F401  joblib needs it, and it refuses to load once the main thread ends
 import os
 import threading
-from collections.abc import Callable
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
+
+from deltarule.support.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _LIMITS = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")  # joblib sets both in its workers
 
@@ -72,11 +77,13 @@ def with_help(work: Callable[[int], Any], threads: int, wait: bool = True) -> An
     """Run `work(0)` here and give its result, and offer `work(1)`, `work(2)`, … to other threads.
 
     `work(0)` alone must get everything done: a helper that has not begun by then never does, and cores that
-    other callers are using get none. An error or Ctrl-C is raised only when all helpers have stopped.
+    other callers are using get none. Work that calls this again has been given those threads by its caller.
+    An error or Ctrl-C is raised only when all helpers have stopped.
     """
     errors: list[BaseException] = []
     # A helper holds its gate while it works. The caller takes each gate in the end, and keeps it.
-    gates, me = [threading.RLock() for _ in range(threads - 1)], threading.get_ident()
+    gates = [threading.RLock() for _ in range(threads - 1)]
+    me = set() if _errors.get() else {threading.get_ident()}
 
     def run(thread: int) -> Any:
         _errors.set((*_errors.get(), errors))
@@ -96,29 +103,76 @@ def with_help(work: Callable[[int], Any], threads: int, wait: bool = True) -> An
                 pass  # Windows hears Ctrl-C only between waits
 
     try:
-        _pool.callers.add(me)
-        _pool.grow(threads - 1)
-        for thread in range(1, threads + 1 - len(_pool.callers)):
+        _pool.callers |= me
+        _pool.grow(threads if threads > 1 else 0)  # one to help the helpers, once this thread only waits
+        for thread in range(1, threads + 1 - len(_pool.callers) if me else threads):
             _pool.jobs.put(partial(copy_context().run, assist, thread))
         result = copy_context().run(run, 0)
-        _pool.callers.discard(me)
+        _pool.callers -= me
         close_gates(wait)
     except BaseException as error:
         errors.insert(0 if isinstance(error, KeyboardInterrupt) else len(errors), error)
-        _pool.callers.discard(me)
+        _pool.callers -= me
         close_gates(True)
     if errors:
         raise errors[0]
     return result
 
 
-def in_parallel(job: Callable[[int], Any], count: int, threads: int) -> None:
-    """Run `job(0)` to `job(count − 1)`, each once. After an error or Ctrl-C no further job begins."""
-    waiting, lock = iter(range(count)), threading.Lock()
+def in_parallel(job: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """The job's result for each item, or the error of the first item that has one.
+
+    After an error or Ctrl-C no further job begins.
+    """
+    waiting, lock = iter(range(len(items))), threading.Lock()
+    results: dict[int, Result] = {}
+    faults: dict[int, InputError] = {}
 
     def take() -> int | None:
         check_cancelled()
         with lock:
             return next(waiting, None)
 
-    with_help(lambda _: [job(index) for index in iter(take, None)], min(threads, count))
+    def work(_: int) -> None:
+        for index in iter(take, None):
+            try:
+                results[index] = job(items[index])
+            except InputError as fault:
+                faults[index] = fault
+                raise
+
+    try:
+        with_help(work, min(threads, len(items)))
+    except InputError:
+        raise faults[min(faults)] from None
+    return [results[index] for index in range(len(items))]
+
+
+def one_ahead(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """Each job's result. While the caller uses one, another thread may work out the next."""
+
+    def run(job: Callable[[], Result], future: Future[Result]) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(job())
+            except BaseException as error:
+                future.set_exception(error)
+
+    def finish(job: Callable[[], Result], future: Future[Result]) -> Result:
+        return job() if future.cancel() else future.result()
+
+    begun: list[tuple[Callable[[], Result], Future[Result]]] = []
+    try:
+        for job in jobs:
+            begun.append((job, Future()))
+            if len(begun) > 1:
+                _pool.grow(2 * (thread_count(None) > 1))
+                if _pool.size:
+                    _pool.jobs.put(partial(run, *begun[1]))
+                yield finish(*begun.pop(0))
+        if begun:
+            yield finish(*begun.pop())
+    finally:
+        for _, future in begun:  # a library must not be at work when Python exits
+            if not future.cancel():
+                future.exception()

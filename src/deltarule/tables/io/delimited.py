@@ -12,12 +12,12 @@ from typing import Any
 
 import polars as pl
 
-from deltarule.support.errors import InputError
+from deltarule.engine.simd.threads import one_ahead
+from deltarule.support.errors import InputError, counted
 from deltarule.tables import cells
 from deltarule.tables.io.layout import BLANK, SAMPLE_ROWS, Row, find_layout, is_word
 from deltarule.tables.io.rows import plain_columns
 from deltarule.tables.io.source import Scan, count
-from deltarule.tables.options import counted
 
 _SPACE, _GAP = " ", "  "  # any run of spaces and tabs; a run of two or more, where cells hold single ones
 _ONE_COLUMN = "\x1f"
@@ -33,7 +33,10 @@ def read_delimited(blocks: Iterator[bytes], scan: Scan) -> Iterator[pl.DataFrame
     numbers = [column.name for column in scan.schema.used if column.kind == "number"] if scan.schema else []
     parser = _BlockParser(names, scan, sample[start - 1][0].stop if start else 0)
     scan.types = parser.text | dict.fromkeys(plain_columns(names, scan).intersection(numbers), pl.Float64())
-    yield from map(parser.parse, chain(["".join(lines[parser.line :]).encode()], blocks))
+    blocks = chain(["".join(lines[parser.line :]).encode()], blocks)
+    for block, frame, line_count in one_ahead(partial(parser.by_polars, b, {**scan.types}) for b in blocks):
+        yield frame if line_count else parser.by_python(block)
+        parser.line += line_count
 
 
 def _find_separator(lines: list[str], scan: Scan) -> str:
@@ -95,22 +98,19 @@ class _BlockParser:
         self.scan, self.separator, self.line, self.first_short = scan, scan.separator, line, 0
         self.text: dict[str, pl.DataType] = dict.fromkeys(names, pl.String())
 
-    def parse(self, block: bytes) -> pl.DataFrame:
+    def by_polars(self, block: bytes, known: dict[str, pl.DataType]) -> tuple[bytes, pl.DataFrame, int]:
         quoted = self.scan.options.quotes is not False and b'"' in block
         spaced = quoted and f'{self.separator} "'.encode() in block[:100_000]
         loose = spaced or (quoted and (count(block, '"') % 2 or (b"\\" in block and b'\\"' in block)))
         # With decimal commas Polars would take the thousands point of 1.234 for a decimal one.
-        attempts = [self.text] if self.scan.decimal == "," and b"." in block else [self.scan.types, self.text]
+        attempts = [self.text] if self.scan.decimal == "," and b"." in block else [known, self.text]
         for types in () if loose or self.separator in (_SPACE, _GAP) else attempts:
             with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
                 comma = self.scan.decimal == "," and self.separator != ","
                 dialect: Any = {"separator": self.separator, "quote_char": '"' if quoted else None}
                 frame = pl.read_csv(block, has_header=False, schema=types, decimal_comma=comma, **dialect)
-                if lines := self._lines_accounted_for(block, frame, quoted):
-                    self.line += lines
-                    return frame
-                break
-        return self._by_python(block)
+                return block, frame, self._lines_accounted_for(block, frame, quoted)
+        return block, pl.DataFrame(), 0
 
     def _lines_accounted_for(self, block: bytes, frame: pl.DataFrame, quoted: bool) -> int:
         """0 if Polars has padded a short row or a blank line, or if a cell may hold whole rows."""
@@ -126,7 +126,7 @@ class _BlockParser:
                 return 0
         return lines
 
-    def _by_python(self, block: bytes) -> pl.DataFrame:
+    def by_python(self, block: bytes) -> pl.DataFrame:
         lines, rows, width = list(io.StringIO(block.decode(), newline="")), [], len(self.text)
         for span, row in _split(lines, self.separator, self.scan):
             line = self.line + span.start + 1

@@ -36,11 +36,10 @@ def raw_frames(source: Any, scan: Scan) -> Iterator[pl.DataFrame]:
     # Without this, Polars panics at a zone such as +05:30. Its moments are in UTC whatever the zone.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     is_folder, frame = isinstance(source, str | os.PathLike) and Path(source).is_dir(), None
+    is_lazy = is_folder or isinstance(source, pl.LazyFrame)
     source, files = parts_in(Path(source)) if is_folder else (source, 0)
     try:
-        frames = (
-            _columnar(source, scan, files) if isinstance(source, pl.LazyFrame) else _by_content(source, scan)
-        )
+        frames = _columnar(source, scan, files) if is_lazy else _by_content(source, scan)
         for frame in filter(len, frames):
             yield frame
     except UnicodeError as error:
@@ -58,9 +57,8 @@ def _by_content(source: Any, scan: Scan) -> Iterator[pl.DataFrame]:
         start = stream.peek(2000)[:2000]
         if start.startswith((b"PAR1", b"ARROW1")):
             lazy, files = (pl.scan_parquet, 1) if start.startswith(b"PAR1") else (pl.scan_ipc, 0)
-            yield from _columnar(
-                lazy(stream.name if stream.seekable() else stream.read(), glob=False), scan, files
-            )
+            place = stream.name if stream.seekable() else stream.read()
+            yield from _columnar(lazy(place, glob=False), scan, files)
         elif start.startswith(b"\xff\xff\xff\xff"):
             yield from _columnar(pl.read_ipc_stream(stream.read()).lazy(), scan)
         elif start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):

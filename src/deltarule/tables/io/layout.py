@@ -4,10 +4,9 @@ import re
 from itertools import pairwise, zip_longest
 from statistics import median_high, mode
 
-from deltarule.support.errors import InputError
+from deltarule.support.errors import InputError, counted
 from deltarule.tables import cells
 from deltarule.tables.io.source import Scan
-from deltarule.tables.options import counted
 from deltarule.tables.schema import distinct_names, fold
 from deltarule.tables.table import check_width
 

@@ -1,7 +1,8 @@
 """Which rows of a text file or a sheet are data. A row is skipped only on evidence that it cannot be."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from itertools import takewhile
 
 import numpy as np
@@ -17,21 +18,23 @@ _COLUMNS_SUMMED = 30
 _TOTAL = re.compile(r"(?i)total|totaal|gesamt|\b(sum|summe|suma|somme|all|итого)\b|[合总總][計计]")
 _MEAN = re.compile(r"(?i)\b(averages?|avg|mean|mittelwert|durchschnitt|moyenne|media|promedio)\b|平均")
 _REMARK = re.compile(r"(?i)(sources?|notes?):|# ")
+Sums = list[Callable[[], np.ndarray]]  # of each earlier frame
 
 
 def of_data(frames: Iterable[pl.DataFrame], scan: Scan) -> Iterator[pl.DataFrame]:
     """The frames without empty rows, repeats of the header and footers, and with plain numbers typed."""
-    held, totals = pl.DataFrame(), np.zeros(1)
+    held, earlier = pl.DataFrame(), Sums()
     for frame in _without_filler(frames, scan):
         if held.height and frame.height < _FOOTER_ROWS:  # a footer may start in the frame before
             frame = joined([held, frame], scan)
         elif held.height:
             yield (held := typed(held, scan))
-            totals = totals + _sums_and_counts(held, scan)
+            sums = partial(_sums_and_counts, held, scan)  # seldom needed, but a streamed frame cannot wait
+            earlier.append(cache(sums) if scan.whole else sums().copy)
         held = frame
     for end in range(max(held.height - _FOOTER_ROWS, 1), held.height):
         below = range(end, held.height)
-        reasons = list(takewhile(bool, (_why_no_data(held, end, at, totals, scan) for at in below)))
+        reasons = list(takewhile(bool, (_why_no_data(held, end, at, earlier, scan) for at in below)))
         if len(reasons) == len(below):
             scan.notes += [f"skipped a row below the table: {reason}" for reason in reasons]
             held = held.head(end)
@@ -66,13 +69,13 @@ def rows_equal(frame: pl.DataFrame, wanted: list[str]) -> np.ndarray:
         if dtype == pl.String:
             equal &= (frame[:, at].str.strip_chars(BLANK).fill_null("") == cell).to_numpy()
         else:
-            equal &= frame[:, at].is_null().to_numpy() & (not cell)
+            equal &= not cell and frame[:, at].has_nulls() and frame[:, at].is_null().to_numpy()
         if not equal.any():
             break
     return equal
 
 
-def _why_no_data(frame: pl.DataFrame, end: int, at: int, earlier: np.ndarray, scan: Scan) -> str:
+def _why_no_data(frame: pl.DataFrame, end: int, at: int, earlier: Sums, scan: Scan) -> str:
     """The evidence that row `at` is no data if the table stops at `end`, or ""."""
     row = {place: text for place, text in enumerate(map(vectors.spell, frame.row(at))) if text}
     place, label = next(((place, text) for place, text in row.items() if is_word(text, scan)), (0, ""))
@@ -87,7 +90,7 @@ def _why_no_data(frame: pl.DataFrame, end: int, at: int, earlier: np.ndarray, sc
     if not (unnamed or _TOTAL.search(label) or _MEAN.search(label)):
         return ""
     values, filled = _sums_and_counts(frame.slice(at, 1), scan)
-    sums, counts = earlier + _sums_and_counts(frame.head(end), scan)
+    sums, counts = sum((each() for each in earlier), _sums_and_counts(frame.head(end), scan))
     rounding = np.where(counts < 5, 1e-9, 1e-3)  # many rounded cells may miss their rounded sum
     are_sums = (filled * counts > 1) & (abs(values - sums) < rounding * abs(sums))
     are_means = (filled * counts > 1) & np.isclose(values * counts, sums, rtol=0.02, atol=0)

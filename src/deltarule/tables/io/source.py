@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from deltarule.support.errors import InputError, suggestion
-from deltarule.tables.options import ReadOptions, counted
+from deltarule.support.errors import InputError, counted, suggestion
+from deltarule.tables.options import ReadOptions
 from deltarule.tables.schema import Schema
 
 FIRST_BLOCK = 1 << 20
@@ -127,7 +127,7 @@ def blocks(stream: io.BufferedReader, scan: Scan) -> Iterator[bytes]:
             scan.code_page, block = codec, block.decode(codec).encode()
         # Files that were joined end to end bring their byte-order marks along.
         yield block.replace(codecs.BOM_UTF8, b"") if b"\xef" in block else block
-        size = BLOCK
+        size = min(2 * size, BLOCK * (1 + scan.whole))
 
 
 def _whole_rows(stream: io.BufferedReader, size: int) -> bytes:

@@ -28,7 +28,7 @@ _SAMPLE_ROWS = 256
 _SHORTEST_TURN = 0.02  # seconds
 # What changes in a run, beside the parameters, the optimiser's memory and the curves.
 _OWN_STATE = "turn", "turns", "seconds"
-_RULE_STATE = "best", "best_errors", "stalls", "position", "average", "kept", "kept_at"
+_RULE_STATE = "best", "best_errors", "stalls", "position", "average", "kept"
 
 
 class Lesson(NamedTuple):

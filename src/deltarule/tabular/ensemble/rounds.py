@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from math import ceil, inf
+from operator import call
 from time import monotonic
 from typing import NamedTuple, TypeVar
 
@@ -41,9 +42,7 @@ class Rounds:
 
     def map(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Each task's result. If one is interrupted, all stop."""
-        results: dict[int, Result] = {}
-        in_parallel(lambda index: results.update({index: tasks[index]()}), len(tasks), self.threads)
-        return [results[index] for index in range(len(tasks))]
+        return in_parallel(call, tasks, self.threads)
 
     @contextmanager
     def stage(self, share: float, parts: int) -> Iterator[None]:

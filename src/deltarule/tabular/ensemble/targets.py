@@ -9,8 +9,7 @@ from deltarule.engine.losses import Loss
 from deltarule.evaluation.scoring import TWEEDIE_POWER
 from deltarule.evaluation.splits import Examples
 from deltarule.model.decoding import Decoding
-from deltarule.support.errors import InputError
-from deltarule.tables.options import counted
+from deltarule.support.errors import InputError, counted
 from deltarule.training.scaling import target_scaling
 
 _LONG_TAIL = 1.2  # skewness, as of a log-normal whose upper decile is 2.6 times the lower
