@@ -1,19 +1,27 @@
-"""How much of a tabular fit can run side by side, from the CPU time of each of its tasks on one thread."""
+"""Where the time of a tabular fit goes, on up to 20,000 rows of each table that has over 15,000.
+
+The longest chain of dependent work, and the speed-ups that it allows, are calculated from the CPU time of
+each task on one thread. `deltarule train` is timed from the start of its process, and `fit` once it is warm.
+"""
 
 import heapq
+import subprocess
+import sys
+import tempfile
 import time
-import warnings
 from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.timing import mixed_frame
-from deltarule import TabularRegressor
+from benchmarks.contenders import ours
+from benchmarks.folder import Task, command_line, print_table, tasks
+from benchmarks.timing import mixed_frame, seconds_for
 from deltarule.tabular.ensemble.rounds import Rounds
 
-CORES = 4, 8, 16
+CORES, ROWS = (4, 8, 16), 20_000
 
 
-def measured(X, y):
+def measured(fit):
     """The seconds of all the serial work, and those of each round's tasks in the order of their start."""
     rounds = []
 
@@ -27,8 +35,6 @@ def measured(X, y):
         rounds.append([])
         return [timed(task) for task in tasks]
 
-    fit = partial(TabularRegressor(random_state=0, n_jobs=1).fit, X, y)
-    fit()  # to warm up
     with patch.object(Rounds, "map", map_timed):
         start = time.thread_time()
         fit()
@@ -45,22 +51,24 @@ def duration(serial, rounds, cores):
     return serial
 
 
-def report(name, X, y):
-    serial, rounds = measured(X, y)
-    total, chain = duration(serial, rounds, 1), duration(serial, rounds, 1_000)
-    gains = " | ".join(f"{total / duration(serial, rounds, cores):.1f}" for cores in CORES)
-    print(f"| {name} | {total:.2f} s | {serial:.2f} s | 1/{total / chain:.1f} | {gains} |", flush=True)
+def figures(task: Task) -> dict[str, float]:
+    table = task.X.assign(target=task.y).sample(min(ROWS, len(task.y)), random_state=0)
+    X, y = table.drop(columns="target"), table.target
+    fit, alone = (partial(ours(task, y, n_jobs=jobs)[0].fit, X, y) for jobs in (None, 1))
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "table.csv"), index=False)
+        command = [sys.executable, "-m", "deltarule", "train", "table.csv", "--target", "target", "--task"]
+        command.append("classification" if task.classify else "regression")
+        train = partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)
+        fitting, training = (min(seconds_for(work) for _ in range(2)) for work in (fit, train))
+    serial, rounds = measured(alone)
+    total = duration(serial, rounds, 1)
+    gains = {f"{cores} cores": total / duration(serial, rounds, cores) for cores in CORES}
+    chain = {"CPU time, s": total, "÷ the longest chain": total / duration(serial, rounds, 1_000)}
+    return chain | gains | {"`fit`, s": fitting, "`train` ÷ `fit`": training / fitting}
 
 
 if __name__ == "__main__":
-    import sys
-
-    import pandas as pd
-
-    warnings.simplefilter("ignore")
-    print("| table | CPU time | serial | longest chain | " + " | ".join(f"{n} cores" for n in CORES) + " |")
-    print("|---" + "|--:" * (3 + len(CORES)) + "|")
-    report("generated, 20,000 rows", *mixed_frame(20_000))
-    for path in sys.argv[1:]:  # regression tables with a column `target`
-        frame = pd.read_csv(path)
-        report(path.split("/")[-1].split(".")[0], frame.drop(columns="target"), frame["target"])
+    long = [task for task in tasks(command_line(__doc__).parse_args()) if len(task.y) > 0.75 * ROWS]
+    long.append(Task("generated", *mixed_frame(ROWS), False, {}))
+    print_table("A fit on about 20,000 rows", ((task.name, figures(task)) for task in long))

@@ -24,7 +24,7 @@ from deltarule.model.dense import DenseLayer, activate, perceptron_of
 from deltarule.model.encoding import PROJECTION_BOUND
 from deltarule.model.linear import Affine
 from deltarule.model.perceptron import Perceptron
-from deltarule.model.steps import Program
+from deltarule.model.steps import Formula, Program
 from deltarule.support.errors import InputError
 
 # The largest value on the calibration rows is at most this. More gives finer steps, and less room above it.
@@ -146,7 +146,7 @@ def _sampled_features(interface: Interface, inputs: IntegerScale) -> list[_Sampl
             grid = _whole(np.interp(np.arange(parts * len(knots)) / parts, np.arange(len(knots)), knots))
             grid = np.union1d(grid, [grid[0] - 1])
             x = np.append(offset + grid / scale, np.nan)
-        values = Program([(0, False, feature.steps) for feature in field.features.values()])(x[None]).T
+        values = Program([Formula(feature.steps) for feature in field.features.values()])(x[None]).T
         samples |= {place: _Sampled(column, grid, y) for place, y in zip(field.features, values, strict=True)}
     return [samples[place] for place in sorted(samples)]
 

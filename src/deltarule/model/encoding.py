@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltarule.model.linear import Affine, Trend, Vocabulary
-from deltarule.model.steps import EncodingStep, Program
+from deltarule.model.steps import EncodingStep, Formula, Program
 from deltarule.tables.schema import Column, Schema, fold
 from deltarule.tables.table import Table
 
@@ -25,6 +25,12 @@ class CategoryCodes:
     spellings: tuple[str, ...]
     codes: tuple[int, ...]
     missing: int
+
+    @cached_property
+    def count(self) -> int:
+        """The number of codes, or 0 unless they run from 0 with few gaps."""
+        codes = (*self.codes, self.missing)
+        return max(codes) + 1 if min(codes) >= 0 and max(codes) <= len(codes) else 0
 
     @cached_property
     def _by_key(self) -> dict[str, int]:
@@ -171,12 +177,13 @@ class Encoding:
 
     @cached_property
     def _program(self) -> Program:
-        rounded = {
-            name for name, r in self.readings.items() if isinstance(r, NumberReading) and not r.precise
-        }
-        return Program(
-            [(self._sources[f.column, f.score], f.column in rounded, f.steps) for f in self.features]
-        )
+        def formula(feature: Feature) -> Formula:
+            source, reading = self._sources[feature.column, feature.score], self.readings[feature.column]
+            if isinstance(reading, NumberReading):
+                return Formula(feature.steps, source, not reading.precise)
+            return Formula(feature.steps, source, codes=reading.count if feature.score is None else 0)
+
+        return Program([formula(feature) for feature in self.features])
 
 
 def as_float32(x: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import ceil
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,8 +23,8 @@ from deltarule.tables.schema import Column, Schema
 from deltarule.tables.table import Table
 
 # A thread encodes and predicts a block of rows. Blocks are held until their batch is done.
-_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 128, 4_096
-_CELLS_IN_BLOCK, _CELLS_IN_BATCH = 2_000_000, 8_000_000
+_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS, _WORTH_A_THREAD = 128, 16_384, 1_024
+_CELLS_IN_BATCH = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -281,14 +282,15 @@ class Model:
                 yield compute(numbers[start : start + size], n_jobs), None
             return
         table, encoding = Table(X).matched(self.schema), self.encoding
-        cells = encoding.width + self.output_count
-        size = min(max(_CELLS_IN_BLOCK // cells, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
-        if len(table) <= size:
+        if len(table) <= _FEWEST_BLOCK_ROWS:
             features, novelty = encoding.encode(table)
             yield compute(features, n_jobs), novelty
             return
+        threads, cells = thread_count(n_jobs), encoding.width + self.output_count
+        most = min(max(_CELLS_IN_BATCH // max(threads, 4) // cells, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
+        share = max(len(table) / threads, _WORTH_A_THREAD)
+        size = ceil(share / ceil(share / most))
         starts, held = range(0, len(table), size), max(1, _CELLS_IN_BATCH // (size * cells))
-        threads = thread_count(n_jobs)
 
         def work(start: int) -> tuple[Any, Novelty]:
             features, novelty = encoding.encode(table.slice(start, start + size))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -54,30 +54,39 @@ class Fill:
 
 EncodingStep = Wrap | Interpolate | Fill
 
-_WRAP, _INTERPOLATE, _FILL = range(3)
-# An interpolation's points lie from `first` to `last`; the other steps have one `number`.
+_WRAP, _INTERPOLATE, _FILL, _LOOK_UP = range(4)
+# The points of an interpolation or a table lie from `first` to `last`; the other steps have one `number`.
 _STEP = np.dtype([("kind", np.int64), ("first", np.int64), ("last", np.int64), ("number", float)])
 _FEATURE = np.dtype([(name, np.int64) for name in ("source", "rounded", "first_step", "last_step")])
 
 
+class Formula(NamedTuple):
+    """How a feature follows from one of the sources."""
+
+    steps: Sequence[EncodingStep]
+    source: int = 0
+    rounded: bool = False  # to float32, first of all
+    codes: int = 0  # if the source is a whole number below this
+
+
 class Program:
-    """The steps of many features, packed so that one call runs them all.
+    """The steps of many features, packed so that one call runs them all."""
 
-    A feature is the index of its source, whether that is first rounded to float32, and its steps.
-    """
-
-    def __init__(self, features: Sequence[tuple[int, bool, Sequence[EncodingStep]]]) -> None:
+    def __init__(self, features: Sequence[Formula]) -> None:
         records: list[tuple[int, ...]] = []
         steps: list[tuple[float, ...]] = []
         knots: list[float] = []
         values: list[float] = []
-        for source, rounded, own in features:
+        for own, source, rounded, codes in features:
             records.append((source, rounded, len(steps), len(steps) + len(own)))
-            for step in own:
+            for place, step in enumerate(own):
                 if isinstance(step, Interpolate):
-                    steps.append((_INTERPOLATE, len(knots), len(knots) + len(step.knots) - 1, 0))
-                    knots += step.knots
-                    values += step.values
+                    is_table = codes and not place  # a point for each code needs no search
+                    at = range(codes) if is_table else step.knots
+                    kind = _LOOK_UP if is_table else _INTERPOLATE
+                    steps.append((kind, len(knots), len(knots) + len(at) - 1, 0))
+                    knots += at
+                    values += step(np.arange(codes)).tolist() if is_table else step.values
                 else:
                     steps.append(
                         (_WRAP, 0, 0, step.period) if isinstance(step, Wrap) else (_FILL, 0, 0, step.value)
@@ -121,6 +130,9 @@ def _run(
                 elif step.kind == _FILL:
                     for row in range(count):
                         x[row] = number if np.isnan(x[row]) else x[row]
+                elif step.kind == _LOOK_UP:
+                    for row in range(count):
+                        x[row] = points[np.uint64(3 * (step.first + np.int64(x[row])) + 1)]
                 else:
                     # A binary search without branches, a step at a time for all the rows.
                     places[:count] = 3 * step.first

@@ -15,7 +15,7 @@ from deltarule.tabular.ensemble.blending import inverse_temperature
 from deltarule.tabular.ensemble.distillation import distilled
 from deltarule.tabular.ensemble.member import Job, Lesson, Member
 from deltarule.tabular.ensemble.ranges import Answered, fit_quantiles
-from deltarule.tabular.ensemble.recipe import MODEST, THOROUGH, VARIANTS, Design, Recipe
+from deltarule.tabular.ensemble.recipe import THOROUGH, VARIANTS, Design, Recipe
 from deltarule.tabular.ensemble.rounds import Rounds
 from deltarule.tabular.ensemble.search import Choice, search
 from deltarule.tabular.ensemble.shrinking import shrunk
@@ -26,7 +26,7 @@ from deltarule.training.blas import one_blas_thread
 
 _FEWEST_TO_HOLD_OUT = 4  # members; fewer would leave some rows unlearned
 _FEWEST_FOLDS, _MOST_FOLD_ROWS = 8, 4_000
-_SCORING_MEMBERS = 3
+_MOST_HARD_FOLDS, _FEWEST_HARD_FOLD_ROWS = 40, 300
 _TELLING_SAMPLE, _TELLING_ROWS_OF_A_LEVEL = 100_000, 100  # with which probes can judge for a larger table
 _FEW_ROWS = 400  # with more, a forecast is not distilled: a student may not extrapolate as its teachers do
 _ROWS_FOR_THE_TOTAL = 20_000
@@ -65,9 +65,11 @@ def fit_ensemble(
     study = whole.take(searched)
     choice = search(study, rounds, recipe.ensemble_size)
 
-    prepared = choice.prepared or study.prepared(choice.future)
+    prepared = choice.prepared or study.prepared(choice.future, rounds.map)
     final = (
-        prepared if plan.test is None else whole.take(np.arange(len(rows.weights))).prepared(choice.future)
+        prepared
+        if plan.test is None
+        else whole.take(np.arange(len(rows.weights))).prepared(choice.future, rounds.map)
     )
     encoded: list[Encoded | None] = [None]
     if others:
@@ -81,7 +83,7 @@ def fit_ensemble(
     ]
     scoring = [
         _job(_lesson(prepared, None, encoded[-1], study.plan), design, recipe)
-        for design in choice.designs[:_SCORING_MEMBERS]
+        for design in choice.designs[: 2 if choice.designs[0].effort.is_hard else 3]
         if final is not prepared
     ]
     members = rounds.train(
@@ -148,13 +150,13 @@ def _bolder(choice: Choice, rows: int) -> Choice:
 def _trials(prepared: Prepared, designs: list[Design]) -> list[Trial | None]:
     """Each member leaves out other rows. They are random even with times, so that the latest teach too."""
     plan, count = prepared.study.plan, len(prepared.study.repeats)
-    # A hard table misses each row that is held out, so its folds are half the size.
-    size, is_hard = len(designs), any(design.effort.width > MODEST.width for design in designs)
+    size = len(designs)
     if size < _FEWEST_TO_HOLD_OUT and not plan.validation:
         return [None] * size
-    folds = replace(plan, times=None).folds(
-        max(_FEWEST_FOLDS * (1 + is_hard), size, count // _MOST_FOLD_ROWS), size
-    )
+    parts = max(_FEWEST_FOLDS, size, count // _MOST_FOLD_ROWS)
+    if any(design.effort.is_hard for design in designs):  # such a table misses each row that is held out
+        parts = max(parts, 2 * _FEWEST_FOLDS, min(_MOST_HARD_FOLDS, count // _FEWEST_HARD_FOLD_ROWS))
+    folds = replace(plan, times=None).folds(parts, size)
     trials = [prepared.trial(fold) for fold in folds]
     return [trials[index % len(trials)] for index in range(size)]
 

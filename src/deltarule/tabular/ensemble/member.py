@@ -15,7 +15,7 @@ from deltarule.model.perceptron import Perceptron
 from deltarule.support.errors import InputError
 from deltarule.tabular.ensemble.network import architecture_of, new_network, parameter_groups
 from deltarule.tabular.ensemble.preparation import Layout
-from deltarule.tabular.ensemble.recipe import LINEAR, Design
+from deltarule.tabular.ensemble.recipe import LINEAR, RATE, RATE_OF_LOGARITHMS, Design
 from deltarule.tabular.streaming.checkpoint import State
 from deltarule.tabular.streaming.chunks import ChunkFiles, KeyedRows
 from deltarule.training.epochs import Chunk, EpochLoop, StoppingRule, StopReason
@@ -142,7 +142,9 @@ class Learner:
             done = (turn + within) / self.turns
             if report:
                 report(done)
-            return design.effort.step(0.2 if lesson.loss.output == "identity" else 0.1, done)
+            return design.effort.step(
+                RATE_OF_LOGARITHMS if lesson.loss.output == "exponential" else RATE, done
+            )
 
         chunk, reason = self._chunk(rows), None
         if chunk.examples.order.size:

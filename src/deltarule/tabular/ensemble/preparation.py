@@ -1,7 +1,9 @@
 """From a table and its targets to an encoding, and the rows as the networks take them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,13 @@ _MOST_SCORES = 10  # targets or classes, past which there is no projection
 # On larger tables the linear model matters too little for features of its own.
 _MOST_CELLS_FOR_LINES, _MOST_FLAGS = 1_000_000, 48
 _BYTES_OF_A_CELL = 24  # its double, and its features twice over
+_LONG = 10_000  # rows, from which it pays to take the columns side by side
+
+Runner = Callable[[Sequence[Callable[[], Any]]], list[Any]]
+
+
+def in_turn(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+    return [task() for task in tasks]
 
 
 class Layout(NamedTuple):
@@ -81,6 +90,7 @@ def prepare(
     plan: SplitPlan,
     future: Future,
     scale: float = 1,
+    run: Runner = in_turn,
 ) -> tuple[Preparation, EncodedRows]:
     """Each column's own features; the trend; the effects of levels and words; and a linear model of them all.
 
@@ -91,11 +101,11 @@ def prepare(
     check_memory(
         _BYTES_OF_A_CELL * len(table) * len(schema.used), "this table", "train on a sample of its rows"
     )
-    sources = [
-        features.read_source(table, column) for column in sorted(schema.used, key=lambda column: column.name)
-    ]
-    clocks, folds = trend.clocks_among(sources, plan), _fold_numbers(plan)
-    inputs, linear = _column_inputs(sources, clocks)
+    run, columns = run if len(table) > _LONG else in_turn, sorted(schema.used, key=lambda column: column.name)
+    readers = [partial(features.read_source, table, column) for column in columns]
+    folds, *sources = run([partial(_fold_numbers, plan), *readers])
+    clocks = trend.clocks_among(sources, plan)
+    inputs, linear = _column_inputs(sources, clocks, run)
     targets, slopes, offsets = objective.linear_targets(examples.targets), None, np.empty((len(table), 0))
     if future.trend and clocks:
         slopes = trend.fit_slopes(sources, clocks, linear, plan, effects.Residuals(targets, weights, folds))
@@ -152,13 +162,15 @@ def prepare(
     return Preparation(encoding, objective, layout), EncodedRows(encoded, examples.targets, weights, offsets)
 
 
-def _column_inputs(sources: list[RawColumn], clocks: set[str]) -> tuple[list[Input], list[Input]]:
+def _column_inputs(
+    sources: list[RawColumn], clocks: set[str], run: Runner
+) -> tuple[list[Input], list[Input]]:
     """The inputs that follow from each column alone, and those among them that the linear model takes."""
     inputs, linear = [], []
     is_small = len(sources) * sum(len(source.values) for source in sources[:1]) <= _MOST_CELLS_FOR_LINES
     flags_left = _MOST_FLAGS * is_small
-    for source in sources:
-        own = features.inputs_of(source, is_clock=source.column.name in clocks)
+    found = run([partial(features.inputs_of, each, each.column.name in clocks) for each in sources])
+    for source, own in zip(sources, found, strict=True):
         taken, last = [each for each in own if each.role != Role.CODE], own[-1].role if own else None
         if last == Role.NUMBER and is_small and features.has_light_tails(source):
             taken[-1] = features.straight(source)

@@ -12,7 +12,8 @@ from deltarule.training.trainer import StepSettings
 
 MEMBERS = 8
 _WARM_UP = 0.03  # of the run
-_USUAL_ROWS, _LARGE = 15_000, 50_000
+RATE, RATE_OF_LOGARITHMS = 0.15, 0.1  # with a log link, one long step can do lasting harm
+_SMALL, _USUAL_ROWS, _LARGE = 8_000, 15_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Variant(NamedTuple):
     binned: bool = False
 
 
-SMOOTH, PERIODIC, BINNED = Variant(4, 0.1), Variant(4, 2.0), Variant(4, 0.5, binned=True)
+SMOOTH, PERIODIC, BINNED = Variant(4, 0.1), Variant(4, 4.0), Variant(4, 1.0, binned=True)
 VARIANTS = PERIODIC, SMOOTH, BINNED
 PLAIN, VERSATILE = Variant(0, 0.1), Variant(4, 1.5, binned=True)
 
@@ -59,17 +60,22 @@ class Effort(NamedTuple):
     batches: int = 16  # in an epoch, as long as they have 32 to 256 rows; up to 1,024 on a large table
 
     def suited_to(self, rows: int) -> "Effort":
-        """A small table gets a narrower network that trains for longer, since Muon's step costs width³.
+        """A large table can hardly be overfitted, so its network is wider and is held back less.
 
-        A large one can hardly be overfitted, so its network is wider and is held back less.
+        Elsewhere a narrow network that trains for longer is as accurate, and predicts sooner.
         """
-        if not self.width:
-            return self
-        if rows > _LARGE:
-            relief, width = (_LARGE / rows) ** 0.5, max(self.width, 64 if rows > 8 * _LARGE else 0)
-            return self._replace(width=width, dropout=self.dropout * relief**2, decay=self.decay * relief)
-        width = min(self.width, 48 if rows < 2_000 else 64 if rows < 8_000 else self.width)
-        return self._replace(width=width, epochs=self.epochs * (self.width / width) ** 0.75)
+        if rows <= _LARGE or not self.width:
+            return self._replace(width=min(self.width, THOROUGH.width)) if rows < _SMALL else self
+        relief = (_LARGE / rows) ** 0.5
+        relieved = self._replace(dropout=self.dropout * relief**2, decay=self.decay * relief)
+        if self.is_hard:
+            width = 3 * self.width // 32 * 16
+            return relieved._replace(width=width, epochs=self.epochs * (self.width / width) ** 1.25)
+        return relieved._replace(width=2 * self.width) if rows > 8 * _LARGE else relieved
+
+    @property
+    def is_hard(self) -> bool:
+        return self.width > MODEST.width
 
     def epochs_for(self, rows: int) -> int:
         return max(2, round(self.epochs * (_USUAL_ROWS / max(rows, 100)) ** 0.4)) if self.epochs else 0
@@ -84,7 +90,7 @@ class Effort(NamedTuple):
         rate *= min(1, done / _WARM_UP) * (1 - done)
         fade = 1 if done < 0.5 else (1 + cos(pi * (2 * done - 1))) / 2
         return StepSettings(
-            "muon", rate, 0.93, 0.95, decay=rate * self.decay * fade, dropout=self.dropout * fade
+            "muon", rate, 0.94, 0.95, decay=rate * self.decay * fade, dropout=self.dropout * fade
         )
 
 
@@ -92,8 +98,8 @@ LINEAR = Effort(0, 0, 0, 0, 0)  # the linear model as it is
 ADDITIVE = Effort(0, 0, 4, 0, 0.06)
 BRIEF = Effort(32, 2, 2.5, 0.1, 0.06)
 MODEST = Effort(32, 3, 6, 0.1, 0.06)
-THOROUGH = Effort(64, 3, 15, 0.01, 0.02, batches=24)
-GENEROUS = Effort(96, 3, 26, 0.0, 0.02, batches=24)
+THOROUGH = Effort(48, 3, 19, 0.01, 0.02, batches=24)
+GENEROUS = Effort(64, 3, 50, 0.0, 0.02, batches=24)
 SPREAD = Effort(32, 2, 3, 0.1, 0.06)
 STUDENT = Effort(32, 3, 12, 0.0, 0.005)
 

@@ -19,7 +19,8 @@ from deltarule.tabular.ensemble.study import HeldOut, Prepared, Study, Trial
 from deltarule.tabular.ensemble.trend import Future, clocks_among
 
 _ENOUGH_VALIDATION_ROWS = 800
-_CLEAR_GAIN = 0.92  # of the squared error, below which yet more effort is sure enough to pay
+# Of the squared error: below the first more effort may pay, and below the second it is sure enough to.
+_SOME_GAIN, _CLEAR_GAIN = 0.98, 0.92
 _MOST_FOLDS = 3
 _MOST_PROBE_ROWS = 100_000
 
@@ -43,7 +44,7 @@ def search(study: Study, rounds: Rounds, size: int | None) -> Choice:
     if plan.validation is None and plan.times is not None and _are_periods(folds, plan.times):
         (future, trials), prepared = _likeliest_future(study, folds, rounds), None
     else:
-        future, prepared = Future(), study.prepared(Future())
+        future, prepared = Future(), study.prepared(Future(), rounds.map)
         needed = ceil(_ENOUGH_VALIDATION_ROWS / (len(folds[0].validation) * _informative_share(study)))
         trials = [prepared.trial(fold) for fold in folds[: min(needed, _MOST_FOLDS)]]
 
@@ -61,10 +62,10 @@ def search(study: Study, rounds: Rounds, size: int | None) -> Choice:
     simplest += [Design(recipe.LINEAR, recipe.PLAIN)] if trials[0].lesson.layout.linear_model else []
     probe(simplest + _designs(recipe.BRIEF) + _designs(recipe.MODEST), 0.1)
     further = {}
-    if error(recipe.MODEST) < error(recipe.BRIEF):
+    if error(recipe.MODEST) < _SOME_GAIN * error(recipe.BRIEF):
         probe(_designs(recipe.THOROUGH), 0.2)
         if error(recipe.THOROUGH) < _CLEAR_GAIN * error(recipe.MODEST):
-            further = {recipe.THOROUGH: recipe.GENEROUS}
+            further = dict.fromkeys([recipe.BRIEF, recipe.MODEST, recipe.THOROUGH], recipe.GENEROUS)
 
     typical = np.mean(list(answers.values()), axis=0)
     errors = [_errors(trials, each, typical) for each in answers.values()]

@@ -10,7 +10,7 @@ from deltarule.model.decoding import Decoding
 from deltarule.model.perceptron import Perceptron
 from deltarule.tables.schema import Schema
 from deltarule.tabular.ensemble.member import Lesson
-from deltarule.tabular.ensemble.preparation import EncodedRows, Preparation, prepare
+from deltarule.tabular.ensemble.preparation import EncodedRows, Preparation, Runner, in_turn, prepare
 from deltarule.tabular.ensemble.targets import choose_objective
 from deltarule.tabular.ensemble.trend import Future
 
@@ -41,10 +41,10 @@ class Study(NamedTuple):
         rows = self.examples.take(numbers)
         return rows._replace(weights=rows.weights * self.repeats[numbers])
 
-    def prepared(self, future: Future) -> "Prepared":
+    def prepared(self, future: Future, run: Runner = in_turn) -> "Prepared":
         examples = self.examples._replace(weights=self.examples.weights * self.repeats)
         objective = choose_objective(self.loss, self.decoding, examples.targets, examples.weights)
-        preparation, rows = prepare(examples, self.schema, objective, self.plan, future, self.scale)
+        preparation, rows = prepare(examples, self.schema, objective, self.plan, future, self.scale, run)
         data = preparation.data(rows._replace(weights=self.examples.weights))
         everything = np.repeat(np.arange(len(self.repeats), dtype=np.int32), self.repeats)
         return Prepared(
