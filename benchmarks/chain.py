@@ -4,51 +4,63 @@ The longest chain of dependent work, and the speed-ups that it allows, are calcu
 each task on one thread. `deltarule train` is timed from the start of its process, and `fit` once it is warm.
 """
 
-import heapq
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from functools import partial
+from operator import call
 from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.contenders import ours
 from benchmarks.folder import Task, command_line, print_table, tasks
 from benchmarks.timing import mixed_frame, seconds_for
+from deltarule.tabular.ensemble.member import Learner
 from deltarule.tabular.ensemble.rounds import Rounds
 
 CORES, ROWS = (4, 8, 16), 20_000
 
 
 def measured(fit):
-    """The seconds of all the serial work, and those of each round's tasks in the order of their start."""
+    """The seconds of the serial work, and those of each round's tasks. A network's turns are one task."""
     rounds = []
 
-    def timed(task):
-        start = time.thread_time()
-        result = task()
-        rounds[-1].append(time.thread_time() - start)
-        return result
+    def as_a_round(method):
+        def run(*arguments, **options):
+            rounds.append(Counter())
+            return method(*arguments, **options)
 
-    def map_timed(self, tasks):
-        rounds.append([])
-        return [timed(task) for task in tasks]
+        return run
 
-    with patch.object(Rounds, "map", map_timed):
+    def timed(work):
+        def run(task, *arguments):
+            start = time.thread_time()
+            result = work(task, *arguments)
+            rounds[-1][task] += time.thread_time() - start
+            return result
+
+        return run
+
+    @as_a_round
+    def in_parallel(job, items, threads):
+        return [timed(call)(partial(job, item)) for item in items]
+
+    with (
+        patch("deltarule.tabular.ensemble.rounds.in_parallel", in_parallel),
+        patch("deltarule.model.shapley.in_parallel", in_parallel),
+        patch.object(Rounds, "train", as_a_round(Rounds.train)),
+        patch.multiple(Learner, __init__=timed(Learner.__init__), take_turn=timed(Learner.take_turn)),
+    ):
         start = time.thread_time()
         fit()
-    return time.thread_time() - start - sum(map(sum, rounds)), rounds
+    return time.thread_time() - start - sum(each.total() for each in rounds), rounds
 
 
 def duration(serial, rounds, cores):
-    """Each task goes to the core that is free first, and a round waits for its last."""
-    for tasks in rounds:
-        busy = [0.0] * cores
-        for seconds in tasks:
-            heapq.heapreplace(busy, busy[0] + seconds)
-        serial += max(busy)
-    return serial
+    """A round's tasks share the cores, and it ends no sooner than its longest."""
+    return serial + sum(max(each.total() / cores, *each.values()) for each in rounds if each)
 
 
 def figures(task: Task) -> dict[str, float]:

@@ -80,13 +80,7 @@ def teach(
         crossed = features if own is real else np.concatenate([own, crossings.of(encoding, own)])
         targets = outputs if teacher.encoding.trend and not encoding.trend else wanted
         data = Data(encoding.network_inputs(crossed), np.exp(targets) if decoding.log_link else targets)
-        jobs.append(
-            Job(
-                Lesson(own_layout, loss, teacher.output_count, data, rows),
-                design,
-                design.effort.epochs_for(len(rows)),
-            )
-        )
+        jobs.append(Job.of(Lesson(own_layout, loss, teacher.output_count, data, rows), design))
         tests.append(own[:unseen])
 
     def answers(outputs: np.ndarray) -> np.ndarray:

@@ -134,7 +134,9 @@ def _level_effects(
         keys, levels, counts = np.unique(grouping.keys(source), return_inverse=True, return_counts=True)
         kept = np.flatnonzero((counts > (not is_category)) & ~np.isnan(keys))
         kept = np.sort(kept[np.argsort(-counts[kept], kind="stable")[:MOST_LEVELS]])
-        if len(kept) < (3 if is_category or is_time else _FEWEST_CODES):
+        has_effects = residuals.values.shape[1] <= _MOST_EFFECTS
+        has_codes = source.column.kind == "number" and not is_time and len(kept) > MOST_BINS
+        if len(kept) < (3 if is_category or is_time else _FEWEST_CODES) or not (has_effects or has_codes):
             continue
         # A number's smooth curve is the networks' to find.
         curve = 0 if is_category or is_time or grouping.steps else _curve(levels, counts, residuals)
@@ -143,13 +145,13 @@ def _level_effects(
         if gain <= (0 if is_category else _PROOF * doubt):
             continue
         residuals.values[:] -= held_out
-        if effects.shape[1] <= _MOST_EFFECTS:
+        if has_effects:
             role = Role.LINEAR if is_category and len(kept) < MANY_LEVELS else Role.SMOOTH
             for own, values in zip(effects.T, held_out.T, strict=True):
                 size = values.std() or 1
                 steps = *grouping.steps, grouping.stairs(keys[kept], own[kept] / size), Fill(0.0)
                 yield Input(Feature(source.column.name, steps), role, (values / size).astype(np.float32))
-        if source.column.kind == "number" and not is_time and len(kept) > MOST_BINS:
+        if has_codes:
             yield source.input(Role.CODE, stairs(keys[kept], np.arange(len(kept)) + 1), Fill(UNKNOWN))
 
 

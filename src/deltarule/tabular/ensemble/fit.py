@@ -175,7 +175,8 @@ def _job(lesson: Lesson, design: Design, recipe: Recipe) -> Job:
     effort = design.effort
     if recipe.width and effort.depth and not recipe.is_small:
         effort = effort._replace(width=recipe.width)
-    return Job(lesson, design._replace(effort=effort), recipe.epochs or effort.epochs_for(lesson.row_count))
+    job = Job.of(lesson, design._replace(effort=effort))
+    return job._replace(epochs=recipe.epochs or job.epochs)
 
 
 def _out_of_fold(trials: list[Trial | None], members: list[Member]) -> HeldOut | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil, inf
+from statistics import fmean
 from time import monotonic
 from typing import NamedTuple
 
@@ -13,9 +14,9 @@ from deltarule.engine.simd.vectors import VECTOR_BYTES
 from deltarule.model.history import History
 from deltarule.model.perceptron import Perceptron
 from deltarule.support.errors import InputError
-from deltarule.tabular.ensemble.network import architecture_of, new_network, parameter_groups
+from deltarule.tabular.ensemble.network import architecture_of, cost_of_a_row, new_network, parameter_groups
 from deltarule.tabular.ensemble.preparation import Layout
-from deltarule.tabular.ensemble.recipe import LINEAR, RATE, RATE_OF_LOGARITHMS, Design
+from deltarule.tabular.ensemble.recipe import LINEAR, RATE, RATE_OF_LOGARITHMS, VARIANTS, Design
 from deltarule.tabular.streaming.checkpoint import State
 from deltarule.tabular.streaming.chunks import ChunkFiles, KeyedRows
 from deltarule.training.epochs import Chunk, EpochLoop, StoppingRule, StopReason
@@ -53,16 +54,19 @@ class Job(NamedTuple):
     design: Design
     epochs: int
 
+    @classmethod
+    def of(cls, lesson: Lesson, design: Design) -> "Job":
+        """The variants of a hard table take equally long, so that no core waits for the costliest."""
+        effort = design.effort
+        if effort.is_hard:
+            usual = fmean(cost_of_a_row(lesson.layout, Design(effort, variant)) for variant in VARIANTS)
+            effort = effort._replace(epochs=effort.epochs * usual / cost_of_a_row(lesson.layout, design))
+        return cls(lesson, design, effort.epochs_for(lesson.row_count))
+
     @property
     def cost(self) -> float:
         """Roughly, in multiplications."""
-        width, depth = self.design.effort[:2]
-        return (
-            self.epochs
-            * self.lesson.row_count
-            * (width + 16)
-            * (4 * len(self.lesson.layout.numbers) + depth * width + 16)
-        )
+        return self.epochs * self.lesson.row_count * cost_of_a_row(self.lesson.layout, self.design)
 
 
 class Member(NamedTuple):

@@ -26,6 +26,12 @@ def architecture_of(layout: Layout, design: Design, outputs: int, output: str) -
     return Architecture(sizes, (*["mish"] * effort.depth, output), embedding)
 
 
+def cost_of_a_row(layout: Layout, design: Design) -> int:
+    """Roughly, in multiplications."""
+    sizes = architecture_of(layout, design, 1, "identity").sizes
+    return (design.effort.width + 16) * (sum(sizes) + 16)
+
+
 def new_network(
     architecture: Architecture,
     layout: Layout,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from deltarule.training.trainer import StepSettings
 
-MEMBERS = 8
+MEMBERS, GENEROUS_MEMBERS = 8, 10  # more members keep more cores busy, and take longer to predict
 _WARM_UP = 0.03  # of the run
 RATE, RATE_OF_LOGARITHMS = 0.15, 0.1  # with a log link, one long step can do lasting harm
 _SMALL, _USUAL_ROWS, _LARGE = 8_000, 15_000, 50_000
@@ -99,7 +99,7 @@ ADDITIVE = Effort(0, 0, 4, 0, 0.06)
 BRIEF = Effort(32, 2, 2.5, 0.1, 0.06)
 MODEST = Effort(32, 3, 6, 0.1, 0.06)
 THOROUGH = Effort(48, 3, 19, 0.01, 0.02, batches=24)
-GENEROUS = Effort(64, 3, 50, 0.0, 0.02, batches=24)
+GENEROUS = Effort(64, 3, 42, 0.0, 0.02, batches=24)
 SPREAD = Effort(32, 2, 3, 0.1, 0.06)
 STUDENT = Effort(32, 3, 12, 0.0, 0.005)
 

@@ -1,14 +1,15 @@
 """Training several networks side by side, a core each, here or on a cluster, within a time limit."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from math import ceil, inf
 from operator import call
+from queue import Empty, PriorityQueue
 from time import monotonic
 from typing import NamedTuple, TypeVar
 
-from deltarule.engine.simd.threads import in_parallel, thread_count
+from deltarule.engine.simd.threads import in_parallel, thread_count, with_help
 from deltarule.support.cluster import ClusterMap
 from deltarule.tabular.ensemble.member import Job, Learner, Member
 from deltarule.tabular.ensemble.recipe import Recipe
@@ -56,42 +57,52 @@ class Rounds:
         self.recipe.report(self._done + self._span * sum(self._progress) / len(self._progress))
 
     def train(self, jobs: Sequence[Job], share: float, on_cluster: bool = False) -> list[Member]:
-        """The round takes up `share` of what is left of the progress bar and of the time.
-
-        The longest jobs begin first, so that no core waits long at the end.
-        """
+        """The round takes up `share` of what is left of the progress bar and of the time."""
         self._number += 1
-        order = sorted(range(len(jobs)), key=lambda index: -jobs[index].cost)
         end = monotonic() + share * (self._deadline - monotonic())
         client = self.workspace.client if on_cluster else None
+        threads = max(1, sum(client.nthreads().values())) if client else self.threads
 
-        def learner(place: int, waiting: int, threads: int = self.threads) -> Learner:
-            index, saved = order[place], self.workspace.checkpoint
-            made = Learner(jobs[index], self._seed(index), (end - monotonic()) / ceil(waiting / threads))
-            if saved and (state := saved.load(self._name(index))):
-                made.resume(state)
-            return made
+        def begin(index: int, unfinished: int = len(jobs)) -> Learner:
+            learner = Learner(
+                jobs[index], self._seed(index), (end - monotonic()) / ceil(unfinished / threads)
+            )
+            if (saved := self.workspace.checkpoint) and (state := saved.load(self._name(index))):
+                learner.resume(state)
+            return learner
 
-        def train_alone(place: int) -> Member:
-            own = learner(place, len(jobs) - place)
-            while own.done < 1:
-                self._take_turn(order[place], own)
-            return own.member()
-
-        def train_together() -> list[Member]:
-            threads = max(1, sum(client.nthreads().values())) if client else self.threads
-            learners = {index: learner(place, len(jobs), threads) for place, index in enumerate(order)}
+        with self.stage(share, len(jobs)):
+            if not (client or any(job.lesson.others for job in jobs)):
+                return self._train_by_turns(jobs, begin)
+            learners = {i: begin(i) for i in sorted(range(len(jobs)), key=lambda index: -jobs[index].cost)}
             if client:
                 self._train_on(ClusterMap(client, _train_stretch, list(jobs)), learners)
             self._train_in_step(learners)
-            return [each.member() for each in learners.values()]
+        return [learners[index].member() for index in range(len(jobs))]
 
-        with self.stage(share, len(jobs)):
-            alone = [partial(train_alone, place) for place in range(len(jobs))]
-            members = (
-                train_together() if client or any(job.lesson.others for job in jobs) else self.map(alone)
-            )
-        return [members[order.index(index)] for index in range(len(jobs))]
+    def _train_by_turns(self, jobs: Sequence[Job], begin: Callable[[int, int], Learner]) -> list[Member]:
+        """A free core takes the network with the most work left. The last few take turns, to end together."""
+        waiting: PriorityQueue[tuple[float, int, Learner | None]] = PriorityQueue()
+        for index, job in enumerate(jobs):
+            waiting.put((-job.cost, index, None))
+        members: dict[int, Member] = {}
+
+        def work(_thread: int) -> None:
+            with suppress(Empty):
+                while True:
+                    _, index, learner = waiting.get_nowait()
+                    learner = learner or begin(index, len(jobs) - len(members))
+                    while learner.done < 1:
+                        self._take_turn(index, learner)
+                        if self.threads < len(jobs) - len(members) < 2 * self.threads:
+                            break
+                    if learner.done < 1:
+                        waiting.put((-jobs[index].cost * (1 - learner.done), index, learner))
+                    else:
+                        members[index] = learner.member()
+
+        with_help(work, min(self.threads, len(jobs)))
+        return [members[index] for index in range(len(jobs))]
 
     def _train_in_step(self, learners: dict[int, Learner]) -> None:
         """The networks share each chunk, and the next is read meanwhile."""

@@ -74,7 +74,7 @@ def search(study: Study, rounds: Rounds, size: int | None) -> Choice:
     gain = float(abs(np.tensordot(shares, errors, 1)).sum() / alone) if alone else 1.0
     count = round(count * study.scale)
     designs = [Design(further.get(effort, effort).suited_to(count), variant) for effort, variant in answers]
-    chosen = apportion(shares, size or recipe.MEMBERS)
+    chosen = apportion(shares, size or (recipe.GENEROUS_MEMBERS if further else recipe.MEMBERS))
     own = np.array([shares[index] / chosen.count(index) for index in chosen])
     numbers = np.concatenate([trial.numbers for trial in trials])
     held_out = HeldOut(numbers, np.tensordot(shares, list(answers.values()), 1))
@@ -151,18 +151,10 @@ def _answers(probes: list[tuple[list[Trial], Design]], rounds: Rounds, share: fl
     jobs = []
     for trial, design in pairs:
         lesson = trial.lesson._replace(rows=trial.lesson.rows[:_MOST_PROBE_ROWS])
-        design = design._replace(effort=design.effort.suited_to(len(lesson.rows)))
-        epochs = design.effort.epochs_for(len(lesson.rows))
-        jobs.append(Job(lesson, design, min(epochs, rounds.recipe.epochs or epochs)))
-    members = rounds.train(jobs, share)
-    found = iter(
-        rounds.map(
-            [
-                partial(trial.answers, member.perceptron)
-                for (trial, _), member in zip(pairs, members, strict=True)
-            ]
-        )
-    )
+        job = Job.of(lesson, design._replace(effort=design.effort.suited_to(len(lesson.rows))))
+        jobs.append(job._replace(epochs=min(job.epochs, rounds.recipe.epochs or job.epochs)))
+    trained = zip(pairs, rounds.train(jobs, share), strict=True)
+    found = iter(rounds.map([partial(trial.answers, member.perceptron) for (trial, _), member in trained]))
     return [np.concatenate([next(found) for _ in trials]) for trials, _ in probes]
 
 
