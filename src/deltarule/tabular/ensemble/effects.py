@@ -157,7 +157,7 @@ def _level_effects(
 
 def _groupings(source: RawColumn, is_time: bool, keeps_level: bool) -> list[Grouping]:
     """From coarse to fine. A time's periods end with its last row."""
-    x, found = source.known, []
+    x, found = source.known(), []
     if is_time and x[0] < x[-1]:
         width = (x[-1] - x[0]) / PERIODS
         found.append(Grouping(width=width, origin=x[-1] + width / 100, lasts=keeps_level))

@@ -48,7 +48,6 @@ class RawColumn(NamedTuple):
     column: Column
     reading: CategoryCodes | NumberReading
     values: np.ndarray
-    known: np.ndarray = np.empty(0)  # a number's values that are not missing, sorted
 
     def input(self, role: Role, *steps: EncodingStep, bins: int = 0) -> Input:
         values = Program([Formula(steps)])(self.values[None])[:, 0]
@@ -57,6 +56,10 @@ class RawColumn(NamedTuple):
     @property
     def is_category(self) -> bool:
         return isinstance(self.reading, CategoryCodes)
+
+    def known(self) -> np.ndarray:
+        """The values that are not missing, sorted."""
+        return np.sort(self.values[~np.isnan(self.values)])
 
 
 def read_source(table: Table, column: Column) -> RawColumn:
@@ -75,7 +78,7 @@ def inputs_of(source: RawColumn, is_clock: bool) -> list[Input]:
             line = Interpolate.through([0, repeated, repeated + 1], [0, repeated, UNKNOWN])
             return [source.input(Role.CODE, line)] if repeated else []
         return [source.input(Role.CODE)] if np.count_nonzero(shares) > 1 else []
-    x, found = source.known, []
+    x, found = source.known(), []
     if 0 < len(x) < len(source.values):
         found.append(source.input(Role.SMOOTH, Interpolate((0, 1), (0, 0)), Fill(1.0)))
     if not len(x) or x[0] == x[-1]:
@@ -93,7 +96,7 @@ def inputs_of(source: RawColumn, is_clock: bool) -> list[Input]:
 
 def straight(source: RawColumn, role: Role = Role.LINEAR, reach: float = _LINEAR_REACH) -> Input:
     """A number that varies as a straight line, which goes on for `reach` ranges beyond those of training."""
-    x = source.known
+    x = source.known()
     ends = x[[0, -1]] + reach * (x[-1] - x[0]) * np.array([-1, 1])
     line = Interpolate.through(ends, (ends - x[len(x) // 2]) / (x[-1] - x[0]) * 3)
     return source.input(role, line, Fill(0.0))
@@ -111,7 +114,7 @@ def places(some: list[Input], inputs: list[Input]) -> list[int]:
 
 
 def has_light_tails(source: RawColumn) -> bool:
-    x = source.known
+    x = source.known()
     return bool(len(x) and max(x[-1] - x[len(x) // 2], x[len(x) // 2] - x[0]) < 6 * _spread(x))
 
 
@@ -141,15 +144,11 @@ def _numbers(table: Table, column: Column) -> RawColumn:
         return RawColumn(column, NumberReading(-np.finfo(float).max, np.finfo(float).max), values)
     if max(-x[0], x[-1]) > 1e300:
         raise InputError(f'column "{column.name}" has values beyond 1e300; give it a larger unit')
-    error = abs((rounded := as_float32(x)) - x).max()
+    error = abs(as_float32(x) - x).max()
     # Rounding must not merge long codes either.
     precise = column.kind == "date" or bool(error > 1e-4 * _spread(x) or (error >= 1 and not (x % 1).any()))
     reading = NumberReading(float(x[0]), float(x[-1]), precise)
-    return (
-        RawColumn(column, reading, values, x)
-        if precise
-        else RawColumn(column, reading, as_float32(values), rounded)
-    )
+    return RawColumn(column, reading, values if precise else as_float32(values))
 
 
 def _spread(x: np.ndarray) -> float:

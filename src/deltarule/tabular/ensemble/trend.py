@@ -66,7 +66,7 @@ def fit_slopes(
     inputs = [
         straight(each)
         for each in sources
-        if each.column.name in parts and not each.is_category and len(np.unique(each.known)) > 1
+        if each.column.name in parts and not each.is_category and len(np.unique(each.known())) > 1
     ]
     design, known = (
         np.column_stack([*(each.values for each in inputs), np.ones(len(plan.times))]),
