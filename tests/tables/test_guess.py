@@ -89,3 +89,17 @@ def test_text_is_also_a_category_and_a_target_is_never_text():
     assert table.categories(guess_schema(table)["x"]).spellings == titles
     assert verdict(table, "x", targets=["x"]) == "category"
     assert verdict(table, "other", kinds={"other": "text"}) == "text"
+
+
+@pytest.mark.parametrize("container", [dict, pd.DataFrame, pl.DataFrame])
+def test_the_first_rows_of_a_long_column_of_numbers_never_get_it_left_out(container):
+    late = np.arange(60_000) >= 59_000
+    columns = {"rare": late * 1.5, "still": late * 0.0, "user_id": np.where(late, 7, np.arange(60_000))}
+    table = container(columns | {"order_id": np.arange(60_000) * 3, "size": np.arange(60_000) % 7})
+    assert [verdict(table, name) for name in Table(table).names] == [
+        "number",
+        "constant",
+        "number",
+        "ID",
+        "number",
+    ]

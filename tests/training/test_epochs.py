@@ -5,25 +5,22 @@ from itertools import count
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from deltarule.model.history import History
 from deltarule.model.perceptron import Architecture, Perceptron
-from deltarule.training.epochs import Chunk, EpochLoop, StoppingRule, StopReason
+from deltarule.training.epochs import EpochLoop, StoppingRule, StopReason
 from deltarule.training.trainer import Batching, Data, Loss, StepSettings, Trainer
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 DATA = Data(X, X @ [1.0, -2.0, 0.5])
 
 
-def loop_and_rule(parts=(None,), rate=0.01, **settings):
+def loop_and_rule(rows=None, rate=0.01, **settings):
     perceptron = Perceptron(Architecture((3, 1), ("identity",)), np.float64)
     trainer = Trainer(perceptron, Loss("squared_error"), Batching(10))
-    chunks = [Chunk(trainer.examples(DATA, rows), rows, 1 / len(parts)) for rows in parts]
-    loop = EpochLoop(trainer, lambda _: chunks, lambda done: StepSettings(rate=rate), 20, 0)._replace(
-        **settings
-    )
-    return loop, StoppingRule(perceptron.parameters, History())
+    loop = EpochLoop(trainer, trainer.examples(DATA, rows), rows, lambda done: StepSettings(rate=rate), 20, 0)
+    return loop._replace(**settings), StoppingRule(perceptron.parameters, History())
 
 
 def judged(errors, **settings):
@@ -52,19 +49,11 @@ def test_the_average_is_the_plain_mean_until_its_span_is_reached():
     assert judged([None] * 6, averaged_epochs=5).parameters[0] == pytest.approx(2 + (5 - 2) / 5)
 
 
-def test_chunks_in_order_train_as_one_table():
-    runs = [loop_and_rule(parts, shuffled=False) for parts in ([None], np.split(np.arange(60), 3))]
-    for loop, rule in runs:
-        assert loop.run(rule) == StopReason.OUT_OF_ITERATIONS
-    assert_allclose(runs[0][1].parameters, runs[1][1].parameters, rtol=1e-12)
-    assert_allclose(runs[0][1].history.loss, runs[1][1].history.loss)
-
-
 def test_a_shuffle_keeps_the_rows_that_repeat():
     rows = np.repeat([3, 7], [15, 5])
-    loop, rule = loop_and_rule([rows])
+    loop, rule = loop_and_rule(rows)
     loop.run(rule)
-    order = loop.chunks(0)[0].examples.order
+    order = loop.examples.order
     assert sorted(order) == list(rows) != list(order)
 
 
@@ -80,20 +69,20 @@ def test_a_cancelled_run_resumes_to_the_same_weights():
     def cancel(done):
         if done > 0.43:
             raise KeyboardInterrupt
+        return StepSettings(rate=0.01)
 
-    halves = np.split(np.arange(60), 2)
-    (whole, unbroken), (loop, rule) = loop_and_rule(halves), loop_and_rule(halves)
+    (whole, unbroken), (loop, rule) = loop_and_rule(), loop_and_rule()
     whole.run(unbroken)
     with pytest.raises(KeyboardInterrupt):
-        loop._replace(report=cancel).run(rule)
-    assert len(rule.history.loss) == 8
+        loop._replace(schedule=cancel).run(rule)
+    assert len(rule.history.loss) == 9
     loop.run(rule)
     assert_array_equal(rule.parameters, unbroken.parameters)
 
 
 def test_an_epoch_that_diverges_is_undone():
     loop, rule = loop_and_rule()
-    loop.run(rule, until=3)
+    loop._replace(epochs=3).run(rule)
     before = deepcopy(rule)
     assert loop._replace(schedule=lambda _: StepSettings("sgd", 1e200)).run(rule) == StopReason.DIVERGED
     assert_array_equal(rule.parameters, before.parameters)

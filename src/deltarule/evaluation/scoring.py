@@ -52,7 +52,7 @@ def predictions(
         of_interest = 1
     kept, start = np.empty((4, len(actual))), 0
     for outputs in blocks:
-        rows, chosen = slice(start, start := start + len(outputs)), model.choices(outputs)
+        rows, chosen = slice(start, start := start + len(outputs)), decoding.choices(outputs)
         given = [metrics.likelihoods(classes, outputs) for classes in (actual[rows], chosen)]
         kept[:, rows] = chosen, *given, outputs[:, 1 if of_interest is None else of_interest]
     return Predictions(actual, weights, kept[0].astype(int), kept[1], kept[2], kept[3], of_interest)
@@ -77,10 +77,8 @@ def scores(
 
     The `plan` of the scored rows tells which depend on each other, and `rivals` fill further fields.
     """
-    measured, constant = (
-        _measures(decoding, ours),
-        _measures(decoding, _constant_guess(decoding, ours, known)),
-    )
+    measured = _measures(decoding, ours)
+    constant = _measures(decoding, _constant_guess(decoding, ours, known))
     others = {name: _measures(decoding, rival) for name, rival in (rivals or {}).items()}
     margins = _margins(decoding, ours, plan, list(measured))
     return tuple(

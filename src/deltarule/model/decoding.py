@@ -34,10 +34,13 @@ class Decoding:
         if self.task == "multilabel":
             return (outputs > 0.5).astype(np.int64)
         if self.classes is not None:
-            weighted = outputs if self.decision_weights is None else outputs * self.decision_weights
-            return self.classes[weighted.argmax(axis=1)]
+            return self.classes[self.choices(outputs)]
         numbers = self.numbers(outputs)
         return numbers[:, 0] if self.flat and outputs.shape[1] == 1 else numbers
+
+    def choices(self, outputs: np.ndarray) -> np.ndarray:
+        """The index of each row's predicted class."""
+        return (outputs if self.decision_weights is None else outputs * self.decision_weights).argmax(axis=1)
 
     def numbers(self, outputs: np.ndarray) -> np.ndarray:
         """A regression's answers, of shape (rows, targets)."""

@@ -325,11 +325,6 @@ class Model:
             total += np.float64(share) * member.predict(inputs, n_jobs)
         return total + trend(features) if trend else total
 
-    def choices(self, probabilities: np.ndarray) -> np.ndarray:
-        """The index of each row's predicted class."""
-        weights = self.decoding.decision_weights
-        return (probabilities if weights is None else probabilities * weights).argmax(axis=1)
-
     def bounds(
         self, features: np.ndarray, outputs: np.ndarray, levels: Sequence[float], n_jobs: int | None
     ) -> np.ndarray:
@@ -354,7 +349,8 @@ class Model:
                 " pass a few dozen typical rows as `background`"
             )
         box = self.black_box()
-        chosen = self.choices(box.answers(features)) if output is None else np.full(len(features), output)
+        wanted = self.decoding.choices(box.answers(features)) if output is None else output
+        chosen = np.full(len(features), wanted)
         bases = box.answers(background).mean(axis=0)
         return box.shapley_values(features, chosen, background, threads), bases[chosen]
 

@@ -233,9 +233,8 @@ class Perceptron:
             self._predict_rows(source, out, 0, count)
         else:
             threads = thread_count(n_jobs)
-            parts = min(
-                count, max(min(4 * threads * (threads > 1), cost // WORTH_A_THREAD), cost // LONGEST_CALL + 1)
-            )
+            shared = min(4 * threads, cost // WORTH_A_THREAD) if threads > 1 else 1
+            parts = min(count, max(shared, cost // LONGEST_CALL + 1))
             spans = list(pairwise(count * part // parts for part in range(parts + 1)))
             in_parallel(lambda span: self._predict_rows(source, out, *span), spans, threads)
         return outputs

@@ -20,7 +20,6 @@ from deltarule.tables.table import Table
 from deltarule.tabular import decisions
 from deltarule.tabular.dataset import Dataset
 from deltarule.tabular.ensemble.fit import FittedEnsemble, fit_ensemble
-from deltarule.tabular.ensemble.recipe import Recipe
 from deltarule.tabular.ensemble.rounds import Rounds
 from deltarule.tabular.settings import Settings
 from deltarule.tabular.streaming.others import OtherRows
@@ -29,6 +28,7 @@ from deltarule.tabular.streaming.workspace import Workspace
 _SAMPLE, _CELLS_IN_SAMPLE = 2_000, 2_000_000
 # Importances try this many rows for each column, and in all a few times as many as the table has.
 _FEWEST_TRIALS, _MOST_TRIALS, _TRIALS_FOR_A_ROW = 16, 400, 4
+_OF_THE_NETWORKS = "ensemble_size", "width", "epochs", "time_limit", "small", "loss", "max_size"
 
 
 class Fitted(NamedTuple):
@@ -52,23 +52,12 @@ def fit(
     examples, classes = data.examples(data.decoding), data.decoding.classes
     weights = None if classes is None else decisions.given_weights(classes, examples, settings)
     with progress_bar(f"Training on {data.row_count:,} rows", bool(settings.verbose)) as report:
-        recipe = Recipe(
-            ensemble_size=settings.ensemble_size,
-            width=settings.width,
-            epochs=settings.epochs,
-            time_limit=settings.time_limit,
-            small=settings.small,
-            loss=settings.loss,
-            max_size=settings.max_bytes(),
-            seed=settings.seed(),
-            n_jobs=settings.n_jobs,
-            report=report,
-        )
-        if workspace and workspace.checkpoint:
+        rounds = Rounds(settings, workspace := workspace or Workspace(), report)
+        if workspace.checkpoint:
             budget = workspace.memory if data.remainder else None
-            workspace.checkpoint.claim(**_identity(data, plan, recipe), memory=budget)
+            workspace.checkpoint.claim(**_identity(data, plan, rounds), memory=budget)
         others = OtherRows(data, plan) if data.remainder else None
-        fitted = fit_ensemble(examples, data.inputs, data.decoding, plan, Rounds(recipe, workspace), others)
+        fitted = fit_ensemble(examples, data.inputs, data.decoding, plan, rounds, others)
     actual, row_weights = _validated(examples, plan, fitted)
     if isinstance(settings.threshold, str):
         tuning = row_weights if plan.test is None else row_weights * ~plan.test[fitted.validation_rows]
@@ -101,7 +90,7 @@ def fit(
     return Fitted(model, *scored)
 
 
-def _identity(data: Dataset, plan: SplitPlan, recipe: Recipe) -> dict[str, Any]:
+def _identity(data: Dataset, plan: SplitPlan, rounds: Rounds) -> dict[str, Any]:
     """All that the networks depend on, under the names by which a refusal tells what has changed."""
 
     def digest(*arrays: np.ndarray | None) -> str:
@@ -113,7 +102,8 @@ def _identity(data: Dataset, plan: SplitPlan, recipe: Recipe) -> dict[str, Any]:
         "columns": xxh3_64_hexdigest(repr((data.inputs, data.task, data.roles)).encode()),
         "split": digest(plan.test, plan.times, plan.groups),
         "validation": own and digest(fingerprints(own.table, data.inputs), own.targets),
-    } | {name: value for name, value in vars(recipe).items() if name not in ("n_jobs", "report")}
+        "seed": rounds.seed,
+    } | {name: getattr(rounds.settings, name) for name in _OF_THE_NETWORKS}
 
 
 def _validated(examples: Examples, plan: SplitPlan, fitted: FittedEnsemble) -> tuple[np.ndarray, np.ndarray]:

@@ -59,6 +59,10 @@ class Settings(SharedSettings):
                 flag = "--balanced" if name == "class_weight" else f"--{name}"
                 raise InputError(f"{flag} is for {wanted}, and this is {task}; --task overrules the guess")
 
+    @property
+    def is_small(self) -> bool:
+        return self.small or self.max_size is not None
+
     def max_bytes(self) -> int | None:
         return None if self.max_size is None else _bytes_in(self.max_size)
 

@@ -1,6 +1,6 @@
 """The epoch loop, and the rule that says when training stops and which weights it keeps."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import inf, isfinite
@@ -101,41 +101,30 @@ def mean_and_error(values: np.ndarray, weights: np.ndarray | None) -> tuple[floa
     return float(mean), float(np.sqrt((((values - mean) * shares) ** 2).sum()))
 
 
-class Chunk(NamedTuple):
-    """The examples that are in memory at one time. A table that fits is one chunk."""
-
-    examples: KernelData  # from `Trainer.examples(data, rows)`
-    rows: np.ndarray | None = None  # those to train on, if not all; a row may repeat
-    share: float = 1.0  # of the epoch's rows
-
-
 class EpochLoop(NamedTuple):
     """Shuffles and dropout follow from `seed` and the epoch's number, so a run can resume exactly."""
 
     trainer: Trainer
-    chunks: Callable[[int], Iterable[Chunk]]  # of the epoch with a given number
+    examples: KernelData  # from `Trainer.examples(data, rows)`
+    rows: np.ndarray | None  # those to train on, if not all; a row may repeat
     schedule: Callable[[float], StepSettings]  # the update, when a given share of the schedule is done
     epochs: int  # in the whole schedule
     seed: int  # below 2³²
     shuffled: bool = True
     time_limit: float = inf  # in seconds; the schedule is hurried so as to end by then
-    report: Callable[[float], None] | None = None  # is often told the share done, and may raise to cancel
 
-    def run(self, rule: StoppingRule, until: float = inf) -> StopReason:
-        """Train from the rule's position to the schedule's end, or to `until` epochs, or until it says stop.
+    def run(self, rule: StoppingRule) -> StopReason:
+        """Train from the rule's position to the schedule's end, or until it says stop.
 
         An epoch that is interrupted or diverges is undone. The network is left with the rule's weights.
         """
         started, trainer = monotonic(), self.trainer
 
         def position(epochs_done: float) -> float:
-            epochs = max(epochs_done, self.epochs * (monotonic() - started) / self.time_limit)
-            if self.report:
-                self.report(min(1, epochs / self.epochs))
-            return epochs
+            return max(epochs_done, self.epochs * (monotonic() - started) / self.time_limit)
 
         try:
-            while rule.position < min(self.epochs, until):
+            while rule.position < self.epochs:
                 number, finite = len(rule.history.loss), False
                 before = rule.parameters.copy(), trainer.moments.copy(), trainer.steps_taken
                 try:
@@ -153,21 +142,15 @@ class EpochLoop(NamedTuple):
             rule.restore_kept()
 
     def _epoch(self, number: int, position: Callable[[float], float]) -> float:
-        """One pass over every chunk; gives the mean loss."""
-        total, passed, share = 0.0, 0.0, 0.0
+        """One pass; gives the mean loss."""
 
-        def step(within_chunk: float) -> StepSettings | None:
-            done = position(number + passed + share * within_chunk) / self.epochs
+        def step(within: float) -> StepSettings | None:
+            done = position(number + within) / self.epochs
             return self.schedule(done) if done < 1 else None
 
-        for index, (examples, rows, share) in enumerate(self.chunks(number)):
-            seed = (self.seed + index) % 2**32 << 30 | number
-            if self.shuffled and examples.order.size > 1:
-                shuffle(examples.order, seed)
-                if rows is not None:
-                    examples.order[:] = rows[examples.order]
-            total += share * self.trainer.epoch(examples, step, seed)
-            passed += share
-            if share < 1 and position(number + passed) >= self.epochs:
-                break
-        return total / passed
+        seed, order = self.seed << 30 | number, self.examples.order
+        if self.shuffled and order.size > 1:
+            shuffle(order, seed)
+            if self.rows is not None:
+                order[:] = self.rows[order]
+        return self.trainer.epoch(self.examples, step, seed)

@@ -8,7 +8,7 @@ import numpy as np
 
 from deltarule.engine.losses import Loss
 from deltarule.evaluation.metrics import accuracy, r2
-from deltarule.training.epochs import Chunk, EpochLoop, StoppingRule, StopReason
+from deltarule.training.epochs import EpochLoop, StoppingRule, StopReason
 from deltarule.training.state import TrainingState
 from deltarule.training.trainer import Data, StepSettings
 
@@ -68,10 +68,9 @@ class SolverRun(StoppingRule):
 
     def descend(self, epochs: int | None = None) -> StopReason:
         """Train with one of the engine's own optimisers, by default for `max_iter` epochs."""
-        chunks, end = [Chunk(self.examples, self.rows)], len(self.history.loss)
-        end += epochs or self.settings.max_iter
+        end = len(self.history.loss) + (epochs or self.settings.max_iter)
         seed, shuffle = self.progress.seed, self.settings.shuffle
-        return EpochLoop(self.trainer, lambda _: chunks, self._step, end, seed, shuffle).run(self)
+        return EpochLoop(self.trainer, self.examples, self.rows, self._step, end, seed, shuffle).run(self)
 
     def finish_epoch(self, loss: float, length: float = 1) -> StopReason | None:
         reason, progress = super().finish_epoch(self.reported(loss), length), self.progress

@@ -148,3 +148,12 @@ def test_a_tight_limit_does_without_a_long_table_of_effects():
     frame = pd.DataFrame({"height": height, "x": x})
     model = TabularRegressor(max_size="1kB", random_state=0).fit(frame[:3000], y[:3000])
     assert model.score(frame[3000:], y[3000:]) > 0.95
+
+
+def test_networks_that_take_turns_on_fewer_cores_end_as_they_would_alone(monkeypatch):
+    X, y = make_friedman1(1000, random_state=0)
+    predictions = []
+    for threads in (1, 3, 16):
+        monkeypatch.setattr(rounds, "thread_count", lambda _, threads=threads: threads)
+        predictions.append(TabularRegressor(**QUICK | {"ensemble_size": 5}).fit(X, y).predict(X))
+    assert_array_equal(predictions[1:], [predictions[0]] * 2)

@@ -42,12 +42,10 @@ def turns(monkeypatch):
     taken, chunk_of = [], Learner._chunk
 
     def spy(learner, rows):
-        chunk = chunk_of(learner, rows)
+        examples, kept = chunk_of(learner, rows)
         if learner.job.lesson.others:
-            taken.append(
-                (learner, chunk.examples.targets[chunk.examples.order if chunk.rows is None else chunk.rows])
-            )
-        return chunk
+            taken.append((learner, examples.targets[examples.order if kept is None else kept]))
+        return examples, kept
 
     monkeypatch.setattr(Learner, "_chunk", spy)
     return taken

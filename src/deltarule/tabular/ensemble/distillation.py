@@ -17,7 +17,9 @@ from deltarule.tabular.ensemble.rounds import Rounds
 from deltarule.training.trainer import Data
 
 _MOST_CELLS = 20_000_000  # of inputs and outputs
-_FEW_ROWS = 400  # too few to show a small loss. On more, a hard table's student falls 2 to 10% short.
+# Too few to show a small loss. On more, a hard table's student falls 2 to 10% short, and a forecast's need
+# not extrapolate as its teachers do.
+FEW_ROWS = 400
 _MOST_ROWS, _MADE_UP_ROWS = 10_000, 6_000
 _HARMLESS = 0.003  # of the squared error. In trials, students this near were as accurate as their teachers.
 _CANDIDATE_PARTNERS = 4
@@ -59,11 +61,9 @@ def teach(
     table = table.slice(0, min(len(table), most))
     real, _ = teacher.encoding.encode(table)
     unseen = int(np.ceil(_HELD_OUT_SHARE * len(real)))
-    crossings = _crossings(
-        teacher.encoding, real[:, layout.numbers.start :], min(made_up, most), rounds.recipe.seed
-    )
+    crossings = _crossings(teacher.encoding, real[:, layout.numbers.start :], min(made_up, most), rounds.seed)
     features = np.concatenate([real, crossings.of(teacher.encoding, real)])
-    outputs = teacher.average(features, rounds.recipe.n_jobs)
+    outputs = teacher.average(features, rounds.threads)
     wanted = outputs - teacher.encoding.trend(features) if teacher.encoding.trend else outputs
     decoding, rows = teacher.decoding, np.arange(unseen, len(features), dtype=np.int32)
     loss = Loss(
@@ -100,7 +100,7 @@ def distilled(ensemble: Model, layout: Layout, table: Table, errors: np.ndarray,
     `errors` are such rows' squared errors, to which a student adds its distance from the teacher at worst.
     """
     assert ensemble.encoding
-    is_small = len(table) < _FEW_ROWS
+    is_small = len(table) < FEW_ROWS
     is_hard = any(
         size > recipe.MODEST.width for member in ensemble.members for size in member.architecture.sizes[1:-1]
     )

@@ -16,16 +16,15 @@ from deltarule.model.linear import Vocabulary, term_entries, terms
 from deltarule.model.steps import EncodingStep, Fill, Interpolate, Wrap
 from deltarule.tables.table import Table
 from deltarule.tabular.ensemble.features import (
-    DAY,
     FEWEST_ROWS_OF_A_TERM,
     MOST_BINS,
     MOST_LEVELS,
-    YEAR,
     Input,
     RawColumn,
     Role,
     stairs,
 )
+from deltarule.tabular.times import DAY, YEAR
 from deltarule.training.epochs import mean_and_error
 
 _MOST_EFFECTS = 4  # targets or classes, past which a level's embedding has to do
@@ -178,9 +177,8 @@ def _curve(levels: np.ndarray, counts: np.ndarray, residuals: Residuals) -> np.n
     """Each row's mean residual in its range of the number: one of eight, each with as many levels."""
     ranges = levels * 8 // len(counts)
     totals = np.bincount(ranges, residuals.weights) + 1e-9
-    return np.array([np.bincount(ranges, residuals.weights * r) / totals for r in residuals.values.T]).T[
-        ranges
-    ]
+    means = [np.bincount(ranges, residuals.weights * each) / totals for each in residuals.values.T]
+    return np.array(means).T[ranges]
 
 
 def _shrunk_means(
@@ -218,9 +216,7 @@ def _word_effects(
     known = sorted(term for _, term in common[:_MOST_TERMS])
     if not known:
         return None
-    idf = (1 + np.log((1 + len(which)) / (1 + np.array([rows_with[term] for term in known])))).astype(
-        np.float32
-    )
+    idf = 1 + np.log((1 + len(which)) / (1 + np.array([rows_with[term] for term in known], np.float32)))
     text, term = term_entries(found, {term: number for number, term in enumerate(known)})
     norms = np.sqrt(np.bincount(text, idf[term] ** 2, len(found)))
     design = csr_array(
@@ -248,11 +244,8 @@ def _ridge(design: Any, residuals: Residuals, rows: np.ndarray, penalty: float) 
     """Conjugate gradients, for all targets at once."""
     weights = (residuals.weights * rows).astype(np.float32)[:, None]
     gradient = design.T @ (weights * residuals.values.astype(np.float32))
-    solution, direction, size = (
-        np.zeros_like(gradient),
-        gradient.copy(),
-        np.square(gradient).sum(axis=0) + 1e-30,
-    )
+    solution, direction = np.zeros_like(gradient), gradient.copy()
+    size = np.square(gradient).sum(axis=0) + 1e-30
     for _ in range(_ITERATIONS):
         bent = design.T @ (weights * (design @ direction)) + penalty * direction
         step = size / ((direction * bent).sum(axis=0) + 1e-30)

@@ -11,9 +11,8 @@ from deltarule.model.steps import EncodingStep, Fill, Formula, Interpolate, Prog
 from deltarule.support.errors import InputError
 from deltarule.tables.schema import Column, fold
 from deltarule.tables.table import Table
+from deltarule.tabular.times import DAY, YEAR
 
-DAY = 86_400.0
-YEAR = 365.2425 * DAY
 MOST_LEVELS = 20_000
 FEWEST_ROWS_OF_A_TERM = 3  # so that a model does not hold what one or two people wrote
 _LINEAR_REACH = 2  # ranges of training, beyond which even a straight line levels off

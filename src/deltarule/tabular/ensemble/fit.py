@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,16 @@ from deltarule.model.decoding import Decoding
 from deltarule.model.model import Model
 from deltarule.tables.schema import Schema
 from deltarule.tabular.ensemble.blending import inverse_temperature
-from deltarule.tabular.ensemble.distillation import distilled
+from deltarule.tabular.ensemble.distillation import FEW_ROWS, distilled
 from deltarule.tabular.ensemble.member import Job, Lesson, Member
 from deltarule.tabular.ensemble.ranges import Answered, fit_quantiles
-from deltarule.tabular.ensemble.recipe import THOROUGH, VARIANTS, Design, Recipe
+from deltarule.tabular.ensemble.recipe import THOROUGH, VARIANTS, Design
 from deltarule.tabular.ensemble.rounds import Rounds
 from deltarule.tabular.ensemble.search import Choice, search
 from deltarule.tabular.ensemble.shrinking import shrunk
 from deltarule.tabular.ensemble.study import HeldOut, Prepared, Study, Trial
 from deltarule.tabular.ensemble.targets import outlier_notes, with_true_total
+from deltarule.tabular.settings import Settings
 from deltarule.tabular.streaming.others import Encoded, OtherRows
 from deltarule.training.blas import one_blas_thread
 
@@ -28,7 +30,6 @@ _FEWEST_TO_HOLD_OUT = 4  # members; fewer would leave some rows unlearned
 _FEWEST_FOLDS, _MOST_FOLD_ROWS = 8, 4_000
 _MOST_HARD_FOLDS, _FEWEST_HARD_FOLD_ROWS = 40, 300
 _TELLING_SAMPLE, _TELLING_ROWS_OF_A_LEVEL = 100_000, 100  # with which probes can judge for a larger table
-_FEW_ROWS = 400  # with more, a forecast is not distilled: a student may not extrapolate as its teachers do
 _ROWS_FOR_THE_TOTAL = 20_000
 
 
@@ -56,72 +57,53 @@ def fit_ensemble(
     Where there are `others`, the examples are a sample that makes the choices. All rows train the members.
     """
     assert plan.keys is not None
-    recipe, own = rounds.recipe, np.arange(len(plan.validation.weights) if plan.validation else 0)
+    settings, own = rounds.settings, np.arange(len(plan.validation.weights) if plan.validation else 0)
     distinct = distinct_rows(plan.keys, examples.weights, tells_copies(plan.keys, examples.table, schema))
-    rows = examples.take(distinct.rows)._replace(weights=distinct.weights)
+    rows, count = examples.take(distinct.rows)._replace(weights=distinct.weights), len(distinct.rows)
     scale = others.sample.row_count / len(examples.weights) if others else 1
-    whole = Study(rows, distinct.repeats, schema, decoding, recipe.loss, plan.take(distinct.rows), scale)
-    searched = np.flatnonzero(np.ones(len(rows.weights)) if plan.test is None else ~plan.test[distinct.rows])
+    whole = Study(rows, distinct.repeats, schema, decoding, settings.loss, plan.take(distinct.rows), scale)
+    searched = np.arange(count) if plan.test is None else np.flatnonzero(~plan.test[distinct.rows])
     study = whole.take(searched)
-    choice = search(study, rounds, recipe.ensemble_size)
+    choice = search(study, rounds)
+    is_forecast = choice.prepared is None
 
-    prepared = choice.prepared or study.prepared(choice.future, rounds.map)
-    final = (
-        prepared
-        if plan.test is None
-        else whole.take(np.arange(len(rows.weights))).prepared(choice.future, rounds.map)
-    )
+    final = tested = choice.prepared or study.prepared(choice.future, rounds.map)
+    if plan.test is not None:
+        final = whole.take(np.arange(count)).prepared(choice.future, rounds.map)
     encoded: list[Encoded | None] = [None]
     if others:
         choice = _bolder(choice, others.sample.row_count) if _is_thin(final) else choice
-        preparations = [final.preparation] + [prepared.preparation] * (final is not prepared)
+        preparations = [final.preparation] + [tested.preparation] * (final is not tested)
         encoded = [*others.encode(preparations, final.rows.weights.sum() / examples.weights.sum(), rounds)]
-    trials = _trials(final, choice.designs)
-    jobs = [
-        _job(_lesson(final, trial, encoded[0], whole.plan), design, recipe)
-        for trial, design in zip(trials, choice.designs, strict=True)
-    ]
-    scoring = [
-        _job(_lesson(prepared, None, encoded[-1], study.plan), design, recipe)
-        for design in choice.designs[: 2 if choice.designs[0].effort.is_hard else 3]
-        if final is not prepared
-    ]
-    members = rounds.train(
-        jobs + scoring, 0.97 if others else 0.5 if recipe.is_small else 0.8, on_cluster=True
-    )
+    trials, size = _trials(final, choice.designs), len(choice.designs)
+    lessons = [_lesson(final, trial, encoded[0], whole.plan) for trial in trials]
+    if final is not tested:  # fewer where they are costly, though the score is then a little pessimistic
+        scored = min(size, 2 if choice.designs[0].effort.is_hard else 3)
+        lessons += [_lesson(tested, None, encoded[-1], study.plan)] * scored
+    jobs = [_job(lesson, design, settings) for lesson, design in zip(lessons, cycle(choice.designs))]
+    members = rounds.train(jobs, 0.97 if others else 0.5 if settings.is_small else 0.8, on_cluster=True)
 
-    probed = choice.held_out._replace(
-        numbers=np.r_[searched, len(rows.weights) + own][choice.held_out.numbers]
-    )
+    probed = choice.held_out._replace(numbers=np.r_[searched, count + own][choice.held_out.numbers])
     held_out = _out_of_fold(trials, members) or probed
     known = final.study.examples_at(held_out.numbers)
     if decoding.classes is not None:
         _sharpen(members, inverse_temperature(held_out.answers, known.targets, known.weights))
-    model = _model(final, members[: len(jobs)], choice.shares, encoded[0])
-    scoring_model = (
-        _model(prepared, members[len(jobs) :], choice.shares[: len(scoring)], encoded[-1])
-        if scoring
-        else None
-    )
+    model = ensemble = _model(final, members[:size], choice.shares, encoded[0])
+    scoring_model = _model(tested, members[size:], choice.shares, encoded[-1]) if members[size:] else None
 
-    ensemble, layout, unshrunk = model, final.preparation.layout, None
-    if recipe.is_small:
+    layout, unshrunk = final.preparation.layout, None
+    if settings.is_small:
         model, layout = shrunk(ensemble, layout, final.study.examples.table, rounds)
         if unshrunk := scoring_model:
-            scoring_model, _ = shrunk(unshrunk, prepared.preparation.layout, study.examples.table, rounds)
-    elif recipe.ensemble_size is None and (choice.prepared or len(rows.weights) < _FEW_ROWS):
+            scoring_model, _ = shrunk(unshrunk, tested.preparation.layout, study.examples.table, rounds)
+    elif settings.ensemble_size is None and (count < FEW_ROWS or not is_forecast):
         errors = np.square(final.preparation.objective.errors(held_out.answers, known.targets)).sum(axis=1)
         model = distilled(ensemble, layout, final.study.examples.table, errors, rounds)
     if decoding.classes is None:
         answered = partial(_answered, model, ensemble, final)
-        later = answered(probed) if choice.prepared is None else None
-        model.quantiles = fit_quantiles(
-            answered(held_out),
-            later,
-            choice.gain if len(jobs) >= _FEWEST_TO_HOLD_OUT and not recipe.is_small else 1,
-            layout,
-            rounds,
-        )
+        gain = choice.gain if size >= _FEWEST_TO_HOLD_OUT and not settings.is_small else 1
+        later = answered(probed) if is_forecast else None
+        model.quantiles = fit_quantiles(answered(held_out), later, gain, layout, rounds)
     numbers = np.r_[distinct.rows, len(plan.keys) + own][held_out.numbers]
     notes = outlier_notes(final.preparation.objective, examples)
     return FittedEnsemble(model, scoring_model, numbers, held_out.answers, notes, unshrunk)
@@ -171,12 +153,11 @@ def _lesson(prepared: Prepared, trial: Trial | None, others: Encoded | None, pla
     return lesson._replace(others=others.files) if others else lesson
 
 
-def _job(lesson: Lesson, design: Design, recipe: Recipe) -> Job:
-    effort = design.effort
-    if recipe.width and effort.depth and not recipe.is_small:
-        effort = effort._replace(width=recipe.width)
-    job = Job.of(lesson, design._replace(effort=effort))
-    return job._replace(epochs=recipe.epochs or job.epochs)
+def _job(lesson: Lesson, design: Design, settings: Settings) -> Job:
+    if settings.width and design.effort.depth and not settings.is_small:
+        design = design._replace(effort=design.effort._replace(width=settings.width))
+    job = Job.of(lesson, design)
+    return job._replace(epochs=settings.epochs or job.epochs)
 
 
 def _out_of_fold(trials: list[Trial | None], members: list[Member]) -> HeldOut | None:
@@ -197,32 +178,21 @@ def _sharpen(members: list[Member], factor: float) -> None:
 def _model(prepared: Prepared, members: list[Member], shares: np.ndarray, others: Encoded | None) -> Model:
     (encoding, objective, _), rows = prepared.preparation, prepared.rows
     networks, histories = map(list, zip(*members, strict=True))
-    model = Model(
-        "",
-        networks,
-        objective.decoding,
-        encoding,
-        tuple((shares / shares.sum()).tolist()),
-        histories=histories,
-    )
+    kept = tuple((shares[: len(members)] / shares[: len(members)].sum()).tolist())
+    model = Model("", networks, objective.decoding, encoding, kept, histories=histories)
     count = 1 if not objective.decoding.log_link else len(rows.weights) if others else _ROWS_FOR_THE_TOTAL
     outputs, targets, weights = model.average(rows.inputs[:count, : len(encoding.features)]), *rows[1:3]
     if others:
-        targets, weights = (
-            np.concatenate([targets, *others.targets]),
-            np.concatenate([weights, *others.weights]),
-        )
+        targets = np.concatenate([targets, *others.targets])
+        weights = np.concatenate([weights, *others.weights])
     return replace(model, decoding=with_true_total(objective, outputs, targets, weights))
 
 
 def _answered(model: Model, ensemble: Model, prepared: Prepared, held_out: HeldOut) -> Answered:
     """As the finished model would answer: with the total corrected, and with a small model's own errors."""
     assert model.encoding and ensemble.encoding
-    rows, plain, decoding = (
-        prepared.study.examples_at(held_out.numbers),
-        prepared.preparation.objective.decoding,
-        model.decoding,
-    )
+    rows = prepared.study.examples_at(held_out.numbers)
+    plain, decoding = prepared.preparation.objective.decoding, model.decoding
     answers = (held_out.answers - plain.shift) / plain.scale * decoding.scale + decoding.shift
     features, _ = model.encoding.encode(rows.table)
     if model.encoding is not ensemble.encoding:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltarule.engine.backprop import KernelData
 from deltarule.engine.losses import Loss
 from deltarule.engine.simd.vectors import VECTOR_BYTES
 from deltarule.model.history import History
@@ -19,7 +20,7 @@ from deltarule.tabular.ensemble.preparation import Layout
 from deltarule.tabular.ensemble.recipe import LINEAR, RATE, RATE_OF_LOGARITHMS, VARIANTS, Design
 from deltarule.tabular.streaming.checkpoint import State
 from deltarule.tabular.streaming.chunks import ChunkFiles, KeyedRows
-from deltarule.training.epochs import Chunk, EpochLoop, StoppingRule, StopReason
+from deltarule.training.epochs import EpochLoop, StoppingRule, StopReason
 from deltarule.training.trainer import Batching, Data, StepSettings, Trainer
 
 _AVERAGED_SHARE = 0.1  # of the run, over which the weights are averaged
@@ -122,7 +123,7 @@ class Learner:
         steps = max(1, ceil(lesson.row_count / batch * epochs / _RATE_CHANGES))
         batching = Batching(batch, groups=parameter_groups(network), alone=True, steps_per_call=steps)
         self._trainer = Trainer(network, lesson.loss, batching)
-        self._in_memory = Chunk(self._trainer.examples(lesson.data, lesson.rows), lesson.rows)
+        self._in_memory = self._trainer.examples(lesson.data, lesson.rows)
         self._rule = rule = _MemberRule(network.parameters, History(), inf, network=network, lesson=lesson)
         if lesson.validation:
             rule.patience, rule.averaged_epochs = _PATIENCE * epochs, _AVERAGED_SHARE * epochs
@@ -150,14 +151,12 @@ class Learner:
                 RATE_OF_LOGARITHMS if lesson.loss.output == "exponential" else RATE, done
             )
 
-        chunk, reason = self._chunk(rows), None
-        if chunk.examples.order.size:
+        (examples, kept), reason = self._chunk(rows), None
+        if examples.order.size:
             allowed = max((self.time_limit - self.seconds) / (self.turns - turn), _SHORTEST_TURN)
             one_pass = StoppingRule(self.network.parameters, History())
             seed = (self._seed + turn) % 2**32
-            reason = EpochLoop(self._trainer, lambda _: [chunk], schedule, 1, seed, True, allowed).run(
-                one_pass
-            )
+            reason = EpochLoop(self._trainer, examples, kept, schedule, 1, seed, True, allowed).run(one_pass)
             self._losses += one_pass.history.loss
         late = int(self.turns * (self.seconds + monotonic() - started) / self.time_limit)
         self.turn = min(max(turn + 1, late), self.turns)
@@ -205,12 +204,12 @@ class Learner:
         self.network.parameters[:], self._trainer.moments[:] = state["parameters"], state["moments"]
         self._trainer.steps_taken = int(state["steps"])
 
-    def _chunk(self, rows: KeyedRows | None) -> Chunk:
+    def _chunk(self, rows: KeyedRows | None) -> tuple[KernelData, np.ndarray | None]:
         if not (file := self.file_for(self.turn)):
-            return self._in_memory
+            return self._in_memory, self.job.lesson.rows
         (data, keys), left_out = rows or ChunkFiles.read(*file), self.job.lesson.left_out
         kept = None if left_out is None else np.flatnonzero(~np.isin(keys, left_out))
-        return Chunk(self._trainer.examples(data, kept), kept)
+        return self._trainer.examples(data, kept), kept
 
 
 def _first_network(lesson: Lesson, design: Design, random: np.random.Generator) -> Perceptron:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltarule.engine.losses import Loss
-from deltarule.model.perceptron import Architecture, Perceptron
+from deltarule.model.perceptron import Perceptron
 from deltarule.model.quantiles import Quantiles
 from deltarule.tabular.ensemble.member import Job, Lesson
 from deltarule.tabular.ensemble.preparation import Layout
@@ -96,11 +96,5 @@ def _curves(
 
 
 def _exponential(network: Perceptron) -> Perceptron:
-    sizes, activations, embedding = (
-        network.architecture.sizes,
-        network.architecture.activations,
-        network.architecture.embedding,
-    )
-    return Perceptron.from_arrays(
-        Architecture(sizes, (*activations[:-1], "exponential"), embedding), network.arrays()
-    )
+    activations = (*network.architecture.activations[:-1], "exponential")
+    return Perceptron.from_arrays(replace(network.architecture, activations=activations), network.arrays())

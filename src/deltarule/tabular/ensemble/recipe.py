@@ -1,10 +1,8 @@
-"""The kinds of network that an ensemble chooses among, and the user's settings.
+"""The kinds of network that an ensemble chooses among.
 
 docs/accuracy.md gives the reasons.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from math import ceil, cos, pi
 from typing import NamedTuple
 
@@ -14,26 +12,6 @@ MEMBERS, GENEROUS_MEMBERS = 8, 10  # more members keep more cores busy, and take
 _WARM_UP = 0.03  # of the run
 RATE, RATE_OF_LOGARITHMS = 0.15, 0.1  # with a log link, one long step can do lasting harm
 _SMALL, _USUAL_ROWS, _LARGE = 8_000, 15_000, 50_000
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """None leaves the choice to the probes."""
-
-    ensemble_size: int | None = None
-    width: int | None = None
-    epochs: int | None = None
-    time_limit: float | None = None
-    small: bool = False
-    loss: str = "auto"
-    max_size: int | None = None  # bytes
-    seed: int = 0
-    n_jobs: int | None = None
-    report: Callable[[float], None] = lambda share: None  # is told the share done
-
-    @property
-    def is_small(self) -> bool:
-        return self.small or self.max_size is not None
 
 
 class Variant(NamedTuple):

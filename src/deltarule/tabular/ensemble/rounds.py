@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from deltarule.engine.simd.threads import in_parallel, thread_count, with_help
 from deltarule.support.cluster import ClusterMap
 from deltarule.tabular.ensemble.member import Job, Learner, Member
-from deltarule.tabular.ensemble.recipe import Recipe
+from deltarule.tabular.settings import Settings
 from deltarule.tabular.streaming import checkpoint
 from deltarule.tabular.streaming.chunks import ChunkFiles, KeyedRows
 from deltarule.tabular.streaming.workspace import Workspace
@@ -33,10 +33,10 @@ class _Stretch(NamedTuple):
 class Rounds:
     """The rounds of one fit. A network's seed follows from its place in them, never from the threads."""
 
-    def __init__(self, recipe: Recipe, workspace: Workspace | None = None) -> None:
-        self.recipe, self.threads = recipe, thread_count(recipe.n_jobs)
-        self.workspace = workspace or Workspace()
-        self._deadline = monotonic() + (recipe.time_limit or inf)
+    def __init__(self, settings: Settings, workspace: Workspace, report: Callable[[float], None]) -> None:
+        self.settings, self.workspace, self._report = settings, workspace, report
+        self.seed, self.threads = settings.seed(), thread_count(settings.n_jobs)
+        self._deadline = monotonic() + (settings.time_limit or inf)
         self._number, self._done = 0, 0.0
         self._progress: list[float] = []  # of each part of this stage
         self._span = 0.0
@@ -54,7 +54,7 @@ class Rounds:
 
     def report(self, part: int, done: float) -> None:
         self._progress[part] = done
-        self.recipe.report(self._done + self._span * sum(self._progress) / len(self._progress))
+        self._report(self._done + self._span * sum(self._progress) / len(self._progress))
 
     def train(self, jobs: Sequence[Job], share: float, on_cluster: bool = False) -> list[Member]:
         """The round takes up `share` of what is left of the progress bar and of the time."""
@@ -140,7 +140,7 @@ class Rounds:
         self.report(index, learner.done)
 
     def _seed(self, index: int) -> list[int]:
-        return [self.recipe.seed, self._number, index]
+        return [self.seed, self._number, index]
 
     def _name(self, index: int) -> str:
         return f"{self._number}-{index}"

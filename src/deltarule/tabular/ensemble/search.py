@@ -34,7 +34,7 @@ class Choice(NamedTuple):
     prepared: Prepared | None  # the study, where the search has prepared it already
 
 
-def search(study: Study, rounds: Rounds, size: int | None) -> Choice:
+def search(study: Study, rounds: Rounds) -> Choice:
     """Probes climb from brief to thorough for as long as that pays. Their best blend shapes the ensemble."""
     plan, count = study.plan, len(study.repeats)
     sources = (read_source(study.examples.table, column).values for column in study.schema.used)
@@ -51,7 +51,7 @@ def search(study: Study, rounds: Rounds, size: int | None) -> Choice:
     answers: dict[Design, np.ndarray] = {}
 
     def probe(designs: list[Design], share: float) -> None:
-        found = _answers([(trials, design) for design in designs], rounds, share)
+        found = _answers([(trials, design) for design in designs], rounds, share / study.scale)
         answers.update(zip(designs, found, strict=True))
 
     def error(effort: Effort) -> float:
@@ -74,7 +74,8 @@ def search(study: Study, rounds: Rounds, size: int | None) -> Choice:
     gain = float(abs(np.tensordot(shares, errors, 1)).sum() / alone) if alone else 1.0
     count = round(count * study.scale)
     designs = [Design(further.get(effort, effort).suited_to(count), variant) for effort, variant in answers]
-    chosen = apportion(shares, size or (recipe.GENEROUS_MEMBERS if further else recipe.MEMBERS))
+    size = rounds.settings.ensemble_size or (recipe.GENEROUS_MEMBERS if further else recipe.MEMBERS)
+    chosen = apportion(shares, size)
     own = np.array([shares[index] / chosen.count(index) for index in chosen])
     numbers = np.concatenate([trial.numbers for trial in trials])
     held_out = HeldOut(numbers, np.tensordot(shares, list(answers.values()), 1))
@@ -152,7 +153,7 @@ def _answers(probes: list[tuple[list[Trial], Design]], rounds: Rounds, share: fl
     for trial, design in pairs:
         lesson = trial.lesson._replace(rows=trial.lesson.rows[:_MOST_PROBE_ROWS])
         job = Job.of(lesson, design._replace(effort=design.effort.suited_to(len(lesson.rows))))
-        jobs.append(job._replace(epochs=min(job.epochs, rounds.recipe.epochs or job.epochs)))
+        jobs.append(job._replace(epochs=min(job.epochs, rounds.settings.epochs or job.epochs)))
     trained = zip(pairs, rounds.train(jobs, share), strict=True)
     found = iter(rounds.map([partial(trial.answers, member.perceptron) for (trial, _), member in trained]))
     return [np.concatenate([next(found) for _ in trials]) for trials, _ in probes]

@@ -20,6 +20,7 @@ from deltarule.tabular.ensemble.recipe import Design, Variant
 from deltarule.tabular.ensemble.rounds import Rounds
 
 _MADE_UP_ROWS = 30_000
+_STUDENT = recipe.STUDENT._replace(epochs=40)
 _WIDTHS = (128, 96, 80, 64, 56, 48, 40, 32, 28, 24, 20, 16, 14, 12, 10, 8, 6, 4)
 # The most knots of a number, how the network sees it, and its hidden layers.
 _FORMS = (5, recipe.PLAIN, 2), (9, recipe.PLAIN, 3), (17, Variant(2, 1.0), 2), (33, Variant(4, 1.5), 3)
@@ -31,17 +32,12 @@ _ROWS_FOR_IMPORTANCES = 500
 def shrunk(ensemble: Model, layout: Layout, table: Table, rounds: Rounds) -> tuple[Model, Layout]:
     """The recipe's `small` network or, with a `max_size`, the best of several shapes that fit."""
     assert ensemble.encoding
-    settings = rounds.recipe
-    if settings.max_size is None:
-        effort = recipe.STUDENT._replace(width=settings.width or 32, depth=2)
+    if (max_size := rounds.settings.max_bytes()) is None:
+        effort = _STUDENT._replace(width=rounds.settings.width or 32, depth=2)
         lean = _lean(ensemble.encoding, layout, set(ensemble.encoding.by_column), 33)
         students = [Student(*lean, Design(effort, recipe.PLAIN))]
     else:
-        students = _fitting(ensemble, layout, table, settings.max_size)
-    students = [
-        each._replace(design=each.design._replace(effort=each.design.effort._replace(epochs=40)))
-        for each in students
-    ]
+        students = _fitting(ensemble, layout, table, max_size)
     taught = teach(ensemble, layout, table, students, _MADE_UP_ROWS, rounds)
     best = min(range(len(students)), key=lambda index: taught[index][1])
     return taught[best][0], students[best].layout
@@ -68,9 +64,7 @@ def _fitting(ensemble: Model, layout: Layout, table: Table, max_size: int) -> li
             break
         for knots, variant, depth in _FORMS:
             lean = _lean(encoding, layout, columns, knots, terms=max_size // 100)
-            designs = [
-                Design(recipe.STUDENT._replace(width=width, depth=depth), variant) for width in _WIDTHS
-            ]
+            designs = [Design(_STUDENT._replace(width=width, depth=depth), variant) for width in _WIDTHS]
             shapes = [Student(*lean, design) for design in designs if lean[1].numbers or lean[1].codes]
             sizes = np.array([4 * architecture(shape).weight_count for shape in shapes])
             if not shapes or (sizes[-1] > max_size and len(columns) > 1):

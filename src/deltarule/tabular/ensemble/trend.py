@@ -68,28 +68,20 @@ def fit_slopes(
         for each in sources
         if each.column.name in parts and not each.is_category and len(np.unique(each.known())) > 1
     ]
-    design, known = (
-        np.column_stack([*(each.values for each in inputs), np.ones(len(plan.times))]),
-        ~np.isnan(plan.times),
-    )
+    design = np.column_stack([*(each.values for each in inputs), np.ones(len(plan.times))])
+    known = ~np.isnan(plan.times)
     paces = np.linalg.lstsq(
         design[known], (plan.times[known] - plan.times[known].mean()) / plan.times[known].std()
     )[0]
     time, outputs = design @ paces, np.eye(targets.values.shape[1])
     ridge = fit_ridge([time, *(each.values for each in linear)], *targets)
-    common, residuals, rows = (
-        ridge.weights[0].copy(),
-        targets.values - ridge.held_out,
-        [0 * outputs[0]] * len(inputs),
-    )
+    common, residuals = ridge.weights[0].copy(), targets.values - ridge.held_out
+    rows = [0 * outputs[0]] * len(inputs)
     for source in sources:
         keys, levels = np.unique(source.values, return_inverse=True)
-        names_things = not (keys % 1).any() and 1 < len(keys) <= min(
-            MOST_LEVELS, len(time) / _FEWEST_ROWS_OF_A_LEVEL
-        )
-        for target, left in enumerate(
-            residuals.T if names_things and source.column.name not in parts else ()
-        ):
+        most = min(MOST_LEVELS, len(time) / _FEWEST_ROWS_OF_A_LEVEL)
+        names_things = not (keys % 1).any() and 1 < len(keys) <= most and source.column.name not in parts
+        for target, left in enumerate(residuals.T if names_things else ()):
             pooled, own = _level_slopes(levels, time, left, targets.weights)
             common[target] += pooled
             if own.any():

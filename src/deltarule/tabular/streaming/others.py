@@ -71,7 +71,7 @@ class OtherRows(NamedTuple):
                 found.append((KeyedRows(preparation.data(rows), keys), rows))
             return found
 
-        random, batches = np.random.default_rng(rounds.recipe.seed), range(len(spool.files))
+        random, batches = np.random.default_rng(rounds.seed), range(len(spool.files))
         at_once = max(1, min(rounds.threads, workspace.memory_for_rows // _BYTES_FOR_A_BATCH))
         with rounds.stage(_SHARE_OF_THE_RUN, 1):
             for start in batches[::at_once]:
