@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -57,6 +58,7 @@ def results() -> Iterator[Result]:
 
 def bare_graph(model: Any) -> onnxruntime.InferenceSession:
     """The same network with nothing but its products and activations."""
+    model = deepcopy(model)  # an estimator that has handed out its weights checks them at each call
     last = "Softmax" if model.n_outputs_ > 1 else "Sigmoid"
     nodes, constants, names = [], [], (f"v{number}" for number in count())
     value = "x"
