@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.timing import OURS, Result
 
-GROUPS = ("frameworks", "estimators", "prediction", "bulk", "commands", "classic", "steadiness")
+GROUPS = ("frameworks", "estimators", "prediction", "bulk", "reading", "commands", "classic", "steadiness")
 _TITLE = "Training speed, as a multiple of the fastest of scikit-learn, PyTorch and JAX"
 
 

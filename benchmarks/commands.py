@@ -1,4 +1,4 @@
-"""Whole commands from process start, beside scripts that use scikit-learn's MLP, and beside our own `fit`."""
+"""Whole commands from process start, beside scripts that use scikit-learn's MLP."""
 
 import subprocess
 import sys
@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import deltarule
-from benchmarks.timing import OURS, Result, mixed_frame, race, seconds_for
+from benchmarks.timing import OURS, Result, mixed_frame, race
 
 _TRAIN = """
 import joblib, pandas
@@ -49,13 +48,3 @@ def results() -> Iterator[Result]:
                 [sys.executable, "-c", script],
             )
             yield race(case, {OURS: partial(run, ours), "scikit-learn script": partial(run, theirs)})
-        deltarule.TabularRegressor().fit(frame, y)  # to warm up
-        frame, y = mixed_frame(20_000)
-        frame.assign(y=y).to_csv(Path(folder, "train.csv"), index=False)
-        contenders = {
-            OURS: partial(run, [sys.executable, "-m", "deltarule", "train", "train.csv", "--target", "y"]),
-            "TabularRegressor.fit": partial(deltarule.TabularRegressor(random_state=0).fit, frame, y),
-        }
-        yield Result(
-            "deltarule train, 20,000 rows", {who: seconds_for(job) for who, job in contenders.items()}
-        )

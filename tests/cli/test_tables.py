@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,12 @@ def test_predict_gives_labels_probabilities_and_kept_columns(run, houses):
     assert list(answer.prediction) == list(load("m").predict(houses))
     evaluated = json.loads(run("evaluate", "m", "houses.csv", "--json").out)["scores"][0]
     assert evaluated["model"] == (answer.prediction == houses.dear).mean() > 0.95
+
+
+def test_evaluate_counts_the_rows_with_a_new_category(run, houses):
+    trained(run, "houses.csv", "--target", "price", "--kind", "dear=unused", "-o", "m")
+    Path("new.csv").write_text("town,area,price\nGraz,100,400000\nParis,90,900000\n")
+    assert "1 row had a category that training did not see" in run("evaluate", "m", "new.csv").err
 
 
 def test_predict_reads_a_pipe_and_tells_of_strange_rows(run, houses):

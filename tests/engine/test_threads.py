@@ -109,8 +109,18 @@ def test_work_ahead_is_never_more_than_one_job_and_keeps_its_errors_for_their_tu
             asked.append(number)
             yield lambda number=number: 8 // number
 
-    results = one_ahead(jobs())
+    results = one_ahead(jobs(), 2)
     assert (next(results), asked) == (2, [4, 2])
     assert next(results) == 4
     with pytest.raises(ZeroDivisionError):
         next(results)
+
+
+def test_python_exits_while_a_job_ahead_is_still_at_work():
+    script = """
+import time
+from deltarule.engine.simd.threads import one_ahead
+results = one_ahead([lambda: time.sleep(0.2), lambda: time.sleep(600)], 2)
+next(results)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

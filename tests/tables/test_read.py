@@ -249,3 +249,19 @@ def test_a_schema_alone_decides_how_a_whole_file_reads():
     again = read("x;when;ok\n$2;1/2/2026;no\n", schema)
     assert again.schema == schema
     assert again.frame.equals(frame[1:])
+
+
+@pytest.mark.parametrize("late", ["007,1", '"007",1', "1,007", "1, 007"])
+def test_a_leading_zero_is_kept_however_late_it_comes(small_blocks, late):
+    frame = read_table(stream("a,b\n" + "12,1\n345,22\n" * 200 + late + "\n" + "12,1\n" * 100))
+    coded = frame["b" if late.endswith("7") else "a"]
+    assert coded[400] == "007"
+    assert coded.n_unique() == 3
+
+
+def test_codes_that_pass_for_fractions_at_first_are_never_respelled(small_blocks):
+    text = "diagnosis,days\n" + "250.10,1\n250.1,2\n" * 100 + "V30.00,3\nE849.7,4\n" * 100
+    with pytest.raises(InputError, match='--kind "diagnosis=category"'):
+        read_table(stream(text))
+    codes = read_table(stream(text), kinds={"diagnosis": "category"})["diagnosis"]
+    assert set(codes) == {"250.10", "250.1", "V30.00", "E849.7"}

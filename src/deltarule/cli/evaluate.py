@@ -56,6 +56,8 @@ def evaluate(
     scores = scoring.scores(model.decoding, scoring.predictions(model, examples, jobs, watch), examples)
     for caution in (*watch.warnings(), *cautions(scores, model.settings.get("loss"))):
         note(f"Warning: {caution}")
+    if remark := watch.unknown_note():
+        note(remark)
     if as_json:
         say_json({"rows": len(data.table), "scores": [asdict(score) for score in scores]})
     else:

@@ -6,7 +6,7 @@ Only a Polars column goes through Polars, whose thread pool does not survive a f
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -128,9 +128,10 @@ def plainly_typed(text: "pl.Series", decimal: str) -> "pl.Series":
         return typed.null_count() == text.null_count() or text.filter(typed.is_null()).is_in(MISSING).all()
 
     if first[4:5] == first[7:8] == "-":
-        clock = f"{first[10]}%H:%M:%S{'%.f' * ('.' in first)}" if first[10:11] in ("T", " ") else ""
-        dtype = pl.Datetime("us") if clock else pl.Date
-        dates = text.str.strptime(dtype, "%Y-%m-%d" + clock, strict=False, cache=not clock)
+        clock = f"{first[10]}%H:%M:%S" if first[10:11] in ("T", " ") else ""
+        parse = partial(text.str.strptime, pl.Datetime("us") if clock else pl.Date, strict=False)
+        if not fits(dates := parse("%Y-%m-%d" + clock, cache=not clock)) and clock:
+            dates = parse(f"%Y-%m-%d{clock}%.f")  # which takes seven times as long
         return dates if fits(dates) and dates.min().year >= 1000 else text  # type: ignore[union-attr]
     if first.lstrip("+-").isdigit() and fits(whole := text.cast(pl.Int64, strict=False)):
         return whole if (whole.cast(pl.String) == text).all() else text  # 007 may be a code

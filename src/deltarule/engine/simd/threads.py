@@ -6,6 +6,7 @@ survive a fork and may be used from several threads at once.
 
 import concurrent.futures.process  # noqa: F401  joblib needs it, and it refuses to load once the main thread ends
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
@@ -148,7 +149,7 @@ def in_parallel(job: Callable[[Item], Result], items: Sequence[Item], threads: i
     return [results[index] for index in range(len(items))]
 
 
-def one_ahead(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+def one_ahead(jobs: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
     """Each job's result. While the caller uses one, another thread may work out the next."""
 
     def run(job: Callable[[], Result], future: Future[Result]) -> None:
@@ -166,13 +167,13 @@ def one_ahead(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
         for job in jobs:
             begun.append((job, Future()))
             if len(begun) > 1:
-                _pool.grow(2 * (thread_count(None) > 1))
-                if _pool.size:
+                if threads > 1:
+                    _pool.grow(2)
                     _pool.jobs.put(partial(run, *begun[1]))
                 yield finish(*begun.pop(0))
         if begun:
             yield finish(*begun.pop())
     finally:
-        for _, future in begun:  # a library must not be at work when Python exits
-            if not future.cancel():
+        for _, future in begun:  # so that no library is at work when Python exits; once it does, threads stop
+            if not (future.cancel() or sys.is_finalizing()):
                 future.exception()

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from statistics import multimode
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from deltarule.engine.simd.threads import one_ahead
@@ -34,7 +35,8 @@ def read_delimited(blocks: Iterator[bytes], scan: Scan) -> Iterator[pl.DataFrame
     parser = _BlockParser(names, scan, sample[start - 1][0].stop if start else 0)
     scan.types = parser.text | dict.fromkeys(plain_columns(names, scan).intersection(numbers), pl.Float64())
     blocks = chain(["".join(lines[parser.line :]).encode()], blocks)
-    for block, frame, line_count in one_ahead(partial(parser.by_polars, b, {**scan.types}) for b in blocks):
+    jobs = (partial(parser.by_polars, block, {**scan.types}) for block in blocks)
+    for block, frame, line_count in one_ahead(jobs, pl.thread_pool_size()):
         yield frame if line_count else parser.by_python(block)
         parser.line += line_count
 
@@ -91,6 +93,16 @@ def _with_proper_quotes(line: str, mark: str) -> str:
     return re.sub(loose, lambda match: '"' + match[0].replace('"', '""') + '"', line)
 
 
+def _has_padded_number(block: bytes, separator: str) -> bool:
+    """Whether a cell may start with 0 and another digit. It looks at pieces that fit in the cache."""
+    text, (mark, quote, zero, colon) = np.frombuffer(block, np.uint8), f'{separator}"0:'.encode()
+    for piece in (text[start : start + (1 << 17) + 3] for start in range(0, len(text), 1 << 17)):
+        begins = ((piece[:-3] <= quote) | (piece[:-3] == mark)) & (piece[1:-2] == zero)
+        if (begins & (piece[2:-1] - zero < 10) & (piece[3:] != colon)).any():
+            return True
+    return bool(re.match(rb"0\d", block) or re.fullmatch(rb"[^\d.]0\d", block[-3:]))
+
+
 class _BlockParser:
     """Polars parses a block if its rows plainly account for all its lines. Else the standard library does."""
 
@@ -102,6 +114,8 @@ class _BlockParser:
         quoted = self.scan.options.quotes is not False and b'"' in block
         spaced = quoted and f'{self.separator} "'.encode() in block[:100_000]
         loose = spaced or (quoted and (count(block, '"') % 2 or (b"\\" in block and b'\\"' in block)))
+        if pl.Int64 in known.values() and _has_padded_number(block, self.separator):  # 007 may be a code
+            known = {name: pl.String() if dtype == pl.Int64 else dtype for name, dtype in known.items()}
         # With decimal commas Polars would take the thousands point of 1.234 for a decimal one.
         attempts = [self.text] if self.scan.decimal == "," and b"." in block else [known, self.text]
         for types in () if loose or self.separator in (_SPACE, _GAP) else attempts:

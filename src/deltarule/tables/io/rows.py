@@ -1,8 +1,7 @@
 """Which rows of a text file or a sheet are data. A row is skipped only on evidence that it cannot be."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 import numpy as np
@@ -18,19 +17,17 @@ _COLUMNS_SUMMED = 30
 _TOTAL = re.compile(r"(?i)total|totaal|gesamt|\b(sum|summe|suma|somme|all|итого)\b|[合总總][計计]")
 _MEAN = re.compile(r"(?i)\b(averages?|avg|mean|mittelwert|durchschnitt|moyenne|media|promedio)\b|平均")
 _REMARK = re.compile(r"(?i)(sources?|notes?):|# ")
-Sums = list[Callable[[], np.ndarray]]  # of each earlier frame
 
 
 def of_data(frames: Iterable[pl.DataFrame], scan: Scan) -> Iterator[pl.DataFrame]:
     """The frames without empty rows, repeats of the header and footers, and with plain numbers typed."""
-    held, earlier = pl.DataFrame(), Sums()
+    held, earlier = pl.DataFrame(), []  # the frames, or their sums where they are not kept anyway
     for frame in _without_filler(frames, scan):
         if held.height and frame.height < _FOOTER_ROWS:  # a footer may start in the frame before
             frame = joined([held, frame], scan)
         elif held.height:
             yield (held := typed(held, scan))
-            sums = partial(_sums_and_counts, held, scan)  # seldom needed, but a streamed frame cannot wait
-            earlier.append(cache(sums) if scan.whole else sums().copy)
+            earlier.append(held if scan.whole else _sums_and_counts(held, scan))
         held = frame
     for end in range(max(held.height - _FOOTER_ROWS, 1), held.height):
         below = range(end, held.height)
@@ -75,7 +72,7 @@ def rows_equal(frame: pl.DataFrame, wanted: list[str]) -> np.ndarray:
     return equal
 
 
-def _why_no_data(frame: pl.DataFrame, end: int, at: int, earlier: Sums, scan: Scan) -> str:
+def _why_no_data(frame: pl.DataFrame, end: int, at: int, earlier: list, scan: Scan) -> str:
     """The evidence that row `at` is no data if the table stops at `end`, or ""."""
     row = {place: text for place, text in enumerate(map(vectors.spell, frame.row(at))) if text}
     place, label = next(((place, text) for place, text in row.items() if is_word(text, scan)), (0, ""))
@@ -90,7 +87,8 @@ def _why_no_data(frame: pl.DataFrame, end: int, at: int, earlier: Sums, scan: Sc
     if not (unnamed or _TOTAL.search(label) or _MEAN.search(label)):
         return ""
     values, filled = _sums_and_counts(frame.slice(at, 1), scan)
-    sums, counts = sum((each() for each in earlier), _sums_and_counts(frame.head(end), scan))
+    above = [each if isinstance(each, np.ndarray) else _sums_and_counts(each, scan) for each in earlier]
+    sums, counts = sum(above, _sums_and_counts(frame.head(end), scan))
     rounding = np.where(counts < 5, 1e-9, 1e-3)  # many rounded cells may miss their rounded sum
     are_sums = (filled * counts > 1) & (abs(values - sums) < rounding * abs(sums))
     are_means = (filled * counts > 1) & np.isclose(values * counts, sums, rtol=0.02, atol=0)
@@ -129,9 +127,7 @@ def typed(frame: pl.DataFrame, scan: Scan) -> pl.DataFrame:
     for at, text in enumerate(columns):
         if text.name in plain and isinstance(text.dtype, pl.String):
             columns[at] = column = vectors.plainly_typed(text, (scan.separator and scan.decimal) or ".")
-            # Postcodes all have one length, and those with a leading zero may come late in the file.
-            codes = column.dtype.is_integer() and len(str(column.min())) == len(str(column.max())) > 2
-            direct = column.dtype.is_numeric() and column.null_count() == text.null_count() and not codes
+            direct = column.dtype.is_numeric() and column.null_count() == text.null_count()
             scan.types[text.name] = column.dtype if direct else pl.String()
     return pl.DataFrame(columns)
 
@@ -140,6 +136,7 @@ def joined(frames: list[pl.DataFrame], scan: Scan) -> pl.DataFrame:
     """One frame, in which a column whose parts differ in kind is text throughout."""
     for name, *types in zip(frames[0].columns, *(frame.dtypes for frame in frames), strict=True):
         if len(set(types)) > 1 and not all(dtype.is_numeric() for dtype in types):
+            scan.respelled.update(name for dtype in types if dtype in (pl.Float64, pl.Datetime))
             text = pl.col(name).cast(pl.String).str.replace(".", scan.decimal or ".", literal=True)
             frames = [part if part[name].dtype == pl.String else part.with_columns(text) for part in frames]
     return pl.concat(frames, how="vertical_relaxed", rechunk=False)

@@ -41,6 +41,7 @@ class Scan:
     heading: list[list[str]] | None = None  # the rows of names and units, in formats that have rows
     value_columns: list[int] = field(default_factory=list)  # whose first rows hold numbers, dates or booleans
     types: dict[str, Any] = field(default_factory=dict)  # in which Polars can try the next rows
+    respelled: set[str] = field(default_factory=set)  # columns of values that later rows turned into text
     notes: list[str] = field(default_factory=list)
     tally: Counter[tuple[str, str]] = field(default_factory=Counter)  # a note's wording, and what it counts
 

@@ -14,12 +14,11 @@ from xxhash import xxh3_64
 
 from deltarule.support.progress import SECONDS_BETWEEN_LINES
 from deltarule.tables.guess import guess_schema
-from deltarule.tables.io.convert import converted
 from deltarule.tables.io.formats import raw_frames
 from deltarule.tables.io.rows import joined
 from deltarule.tables.io.source import Scan
 from deltarule.tables.options import ReadOptions
-from deltarule.tables.read import Reading, Source, name_of, reading_of
+from deltarule.tables.read import Reading, Source, converted, name_of, reading_of
 from deltarule.tables.schema import Schema, locate
 from deltarule.tables.table import Table
 from deltarule.tabular.streaming.sampling import Sample, Sampler
