@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,9 @@ from sklearn.metrics import log_loss
 
 from deltarule import InputError, TabularClassifier, TabularRegressor
 from deltarule.interchange import constant_bytes
-from deltarule.tabular.ensemble import blending, rounds
+from deltarule.tables.table import Table
+from deltarule.tabular.ensemble import blending, distillation, rounds
+from deltarule.tabular.ensemble.preparation import Layout
 
 QUICK = {"ensemble_size": 4, "epochs": 3, "random_state": 0}
 
@@ -148,6 +152,21 @@ def test_a_tight_limit_does_without_a_long_table_of_effects():
     frame = pd.DataFrame({"height": height, "x": x})
     model = TabularRegressor(max_size="1kB", random_state=0).fit(frame[:3000], y[:3000])
     assert model.score(frame[3000:], y[3000:]) > 0.95
+
+
+def test_members_that_add_nothing_are_dropped_and_the_others_kept():
+    X, y = make_friedman1(6000, noise=1, random_state=0)
+    model = TabularRegressor(random_state=0).fit(X[:1500], y[:1500]).model_
+    teachers = TabularRegressor(ensemble_size=8, random_state=0).fit(X[:1500], y[:1500]).model_
+    table, layout = Table(X[:1500]).matched(model.schema), Layout(range(X.shape[1]), [], [])
+    first, second = teachers.members[:2]
+    copies = replace(teachers, members=[first, second] * 4, shares=(1 / 8,) * 8)
+    fewer = distillation._fewer(copies, layout, table, 1e-3)
+    assert len(fewer.members) < 8
+    assert np.std(fewer.predict(X[1500:]) - copies.predict(X[1500:])) < 0.04 * y.std()
+    assert len(distillation._fewer(teachers, layout, table, 1e-9).members) == 8
+    ours, theirs = (np.std(each.predict(X[1500:]) - y[1500:]) for each in (model, teachers))
+    assert ours < 1.015 * theirs
 
 
 def test_networks_that_take_turns_on_fewer_cores_end_as_they_would_alone(monkeypatch):

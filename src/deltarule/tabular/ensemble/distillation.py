@@ -1,4 +1,4 @@
-"""Teaching one network to answer as the ensemble does (Buciluă, Caruana and Niculescu-Mizil, 2006)."""
+"""Answering as the ensemble does with less: one student (Buciluă and others, 2006), or fewer members."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,8 +22,10 @@ _MOST_CELLS = 20_000_000  # of inputs and outputs
 FEW_ROWS = 400
 _MOST_ROWS, _MADE_UP_ROWS = 10_000, 6_000
 _HARMLESS = 0.003  # of the squared error. In trials, students this near were as accurate as their teachers.
+_HARMLESS_ON_CROSSINGS = 0.012  # where networks differ more than on real rows; it cost 0.3% of the RMSE
 _CANDIDATE_PARTNERS = 4
 _HELD_OUT_SHARE = 1 / 8
+_ROWS_TO_COMPARE = 2_000
 
 
 class Student(NamedTuple):
@@ -83,19 +85,16 @@ def teach(
         jobs.append(Job.of(Lesson(own_layout, loss, teacher.output_count, data, rows), design))
         tests.append(own[:unseen])
 
-    def answers(outputs: np.ndarray) -> np.ndarray:
-        return outputs if decoding.scale is None else decoding.numbers(outputs) / decoding.scale
-
     taught = []
     for student, member, test in zip(students, rounds.train(jobs, 0.7), tests, strict=True):
         model = replace(teacher, members=[member.perceptron], shares=(1.0,), encoding=student.encoding)
-        distances = np.square(answers(model.average(test, 1)) - answers(outputs[:unseen])).sum(axis=1)
-        taught.append((model, float(distances.mean())))
+        misses = _answers(model, model.average(test, 1)) - _answers(model, outputs[:unseen])
+        taught.append((model, float(np.square(misses).sum(axis=1).mean())))
     return taught
 
 
 def distilled(ensemble: Model, layout: Layout, table: Table, errors: np.ndarray, rounds: Rounds) -> Model:
-    """One network in place of the ensemble, if it loses nothing that held-out rows could show.
+    """One network, or else fewer members, if that loses less than held-out rows could show.
 
     `errors` are such rows' squared errors, to which a student adds its distance from the teacher at worst.
     """
@@ -104,13 +103,48 @@ def distilled(ensemble: Model, layout: Layout, table: Table, errors: np.ndarray,
     is_hard = any(
         size > recipe.MODEST.width for member in ensemble.members for size in member.architecture.sizes[1:-1]
     )
-    if len(ensemble.members) == 1 or (is_hard and not is_small):
-        return ensemble
-    student = Student(ensemble.encoding, layout, Design(recipe.STUDENT, recipe.VERSATILE))
-    rows = table.slice(0, min(len(table), _MOST_ROWS))
-    [(model, distance)] = teach(ensemble, layout, rows, [student], min(_MADE_UP_ROWS, 30 * len(rows)), rounds)
-    doubt = errors.std() / len(errors) ** 0.5
-    return model if distance <= _HARMLESS * errors.mean() + is_small * doubt / 2 else ensemble
+    rows = table.slice(0, _MOST_ROWS)
+    if is_small or not is_hard:
+        student = Student(ensemble.encoding, layout, Design(recipe.STUDENT, recipe.VERSATILE))
+        made_up = min(_MADE_UP_ROWS, 30 * len(rows))
+        [(model, distance)] = teach(ensemble, layout, rows, [student], made_up, rounds)
+        if distance <= _HARMLESS * errors.mean() + is_small * errors.std() / len(errors) ** 0.5 / 2:
+            return model
+    return _fewer(ensemble, layout, rows, _HARMLESS_ON_CROSSINGS * errors.mean())
+
+
+def _fewer(ensemble: Model, layout: Layout, table: Table, harmless: float) -> Model:
+    """Members go while the rest stay near the whole. First goes the one that does least for its cost.
+
+    They are compared on made-up rows, since on the rows that they have learned they agree too well.
+    """
+    encoding, members, shares = ensemble.encoding, ensemble.members, np.array(ensemble.shares)
+    assert encoding
+    count = min(_ROWS_TO_COMPARE, _MOST_CELLS // len(members) // (encoding.width + ensemble.output_count) + 1)
+    real, _ = encoding.encode(table.slice(0, count))
+    features = _crossings(encoding, real[:, layout.numbers.start :], count, 0).of(encoding, real)
+    alone = (replace(ensemble, members=[member], shares=(1.0,)) for member in members)
+    answers = np.array([_answers(each, each.average(features, 1)).ravel() for each in alone])
+    answers -= shares @ answers
+    products = answers @ answers.T / len(features)
+
+    def distance(kept: list[int]) -> float:
+        return float(shares[kept] @ products[np.ix_(kept, kept)] @ shares[kept] / shares[kept].sum() ** 2)
+
+    kept = list(range(len(members)))
+    while len(kept) > 2:  # two leave no row unlearned
+        rests = {gone: [index for index in kept if index != gone] for gone in kept}
+        gone = min(kept, key=lambda i: (distance(rests[i]) - distance(kept)) / members[i].cost_per_row)
+        if distance(rests[gone]) > harmless:
+            break
+        kept = rests[gone]
+    own = tuple((shares[kept] / shares[kept].sum()).tolist())
+    return replace(ensemble, members=[members[index] for index in kept], shares=own)
+
+
+def _answers(model: Model, outputs: np.ndarray) -> np.ndarray:
+    """Probabilities, or numbers in units of the decoding's scale."""
+    return outputs if model.decoding.scale is None else model.decoding.numbers(outputs) / model.decoding.scale
 
 
 def _crossings(encoding: Encoding, numbers: np.ndarray, count: int, seed: int) -> Crossings:
