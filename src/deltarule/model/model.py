@@ -23,7 +23,7 @@ from deltarule.tables.schema import Column, Schema
 from deltarule.tables.table import Table
 
 # A thread encodes and predicts a block of rows. Blocks are held until their batch is done.
-_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS, _WORTH_A_THREAD = 128, 16_384, 1_024
+_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS, _ROWS_FOR_A_THREAD = 128, 16_384, 1_024
 _CELLS_IN_BATCH = 8_000_000
 
 
@@ -288,7 +288,7 @@ class Model:
             return
         threads, cells = thread_count(n_jobs), encoding.width + self.output_count
         most = min(max(_CELLS_IN_BATCH // max(threads, 4) // cells, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
-        share = max(len(table) / threads, _WORTH_A_THREAD)
+        share = max(len(table) / threads, _ROWS_FOR_A_THREAD)
         size = ceil(share / ceil(share / most))
         starts, held = range(0, len(table), size), max(1, _CELLS_IN_BATCH // (size * cells))
 

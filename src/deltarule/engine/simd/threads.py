@@ -78,13 +78,11 @@ def with_help(work: Callable[[int], Any], threads: int, wait: bool = True) -> An
     """Run `work(0)` here and give its result, and offer `work(1)`, `work(2)`, … to other threads.
 
     `work(0)` alone must get everything done: a helper that has not begun by then never does, and cores that
-    other callers are using get none. Work that calls this again has been given those threads by its caller.
-    An error or Ctrl-C is raised only when all helpers have stopped.
+    other callers are using get none. An error or Ctrl-C is raised only when all helpers have stopped.
     """
     errors: list[BaseException] = []
     # A helper holds its gate while it works. The caller takes each gate in the end, and keeps it.
-    gates = [threading.RLock() for _ in range(threads - 1)]
-    me = set() if _errors.get() else {threading.get_ident()}
+    gates, me = [threading.RLock() for _ in range(threads - 1)], threading.get_ident()
 
     def run(thread: int) -> Any:
         _errors.set((*_errors.get(), errors))
@@ -104,16 +102,16 @@ def with_help(work: Callable[[int], Any], threads: int, wait: bool = True) -> An
                 pass  # Windows hears Ctrl-C only between waits
 
     try:
-        _pool.callers |= me
-        _pool.grow(threads if threads > 1 else 0)  # one to help the helpers, once this thread only waits
-        for thread in range(1, threads + 1 - len(_pool.callers) if me else threads):
+        _pool.callers.add(me)
+        _pool.grow(threads - 1)
+        for thread in range(1, threads + 1 - len(_pool.callers)):
             _pool.jobs.put(partial(copy_context().run, assist, thread))
         result = copy_context().run(run, 0)
-        _pool.callers -= me
+        _pool.callers.discard(me)
         close_gates(wait)
     except BaseException as error:
         errors.insert(0 if isinstance(error, KeyboardInterrupt) else len(errors), error)
-        _pool.callers -= me
+        _pool.callers.discard(me)
         close_gates(True)
     if errors:
         raise errors[0]
@@ -168,7 +166,7 @@ def one_ahead(jobs: Iterable[Callable[[], Result]], threads: int) -> Iterator[Re
             begun.append((job, Future()))
             if len(begun) > 1:
                 if threads > 1:
-                    _pool.grow(2)
+                    _pool.grow(1)
                     _pool.jobs.put(partial(run, *begun[1]))
                 yield finish(*begun.pop(0))
         if begun:
