@@ -1,3 +1,4 @@
+import gc
 import gzip
 import re
 from datetime import datetime, time
@@ -6,7 +7,7 @@ import pytest
 from tables.table_forms import predicted, read, stream, workbook
 
 from deltarule.support.errors import InputError
-from deltarule.tables.io import source
+from deltarule.tables.io import rows, source
 from deltarule.tables.read import ReadOptions, read_batches, read_table
 from deltarule.tables.table import Table
 
@@ -257,6 +258,13 @@ def test_a_leading_zero_is_kept_however_late_it_comes(small_blocks, late):
     coded = frame["b" if late.endswith("7") else "a"]
     assert coded[400] == "007"
     assert coded.n_unique() == 3
+
+
+def test_a_decoder_that_is_collected_at_the_end_of_a_file_does_no_harm(tmp_path, monkeypatch):
+    typed = rows.typed
+    monkeypatch.setattr(rows, "typed", lambda *arguments: (gc.collect(), typed(*arguments))[1])
+    (tmp_path / "t.csv").write_bytes("a,b\n1,2\n3,4\n".encode("utf-16"))
+    assert read_table(tmp_path / "t.csv").rows() == [(1, 2), (3, 4)]
 
 
 def test_codes_that_pass_for_fractions_at_first_are_never_respelled(small_blocks):

@@ -32,10 +32,10 @@ def in_parts(frame):
 )
 def test_each_store_s_trend_goes_on(table, spelled, limit):
     frame, sales, past = spelled(table[0]), *table[1:]
-    model = TabularRegressor(random_state=0).fit(frame[past], sales[past])
-    assert rmse(sales[~past], model.predict(frame[~past])) < limit
-    low, high = model.predict_interval(frame[~past]).T
-    assert np.mean((low <= sales[~past]) & (sales[~past] <= high)) > 0.8
+    models = [TabularRegressor(random_state=seed).fit(frame[past], sales[past]) for seed in range(3)]
+    assert np.mean([rmse(sales[~past], model.predict(frame[~past])) for model in models]) < limit
+    ranges = [model.predict_interval(frame[~past]).T for model in models]
+    assert np.mean([(low <= sales[~past]) & (sales[~past] <= high) for low, high in ranges]) > 0.8
 
 
 def test_a_shift_of_level_is_not_taken_for_a_trend():

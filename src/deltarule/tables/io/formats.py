@@ -71,17 +71,17 @@ def _text(stream: io.BufferedReader, start: bytes, scan: Scan) -> Iterator[pl.Da
     start = start.decode("utf-16", "ignore").encode() if start[:2] in (b"\xff\xfe", b"\xfe\xff") else start
     for what in (what for pattern, what in _NO_TABLES.items() if re.match(pattern, start)):
         raise InputError(f"{scan.name} is {what}, and is not CSV or any other table that can be read")
-    text = blocks(stream, scan)
+    size, text = os.fstat(stream.fileno()).st_size if stream.seekable() else 0, blocks(stream, scan)
     text = chain([first := next(text, b"")], text)
     scan.whole |= bool(records.ARFF.match(first) or records.JSON.match(first))
-    _check_fits(2 * os.fstat(stream.fileno()).st_size if stream.seekable() else 0, scan)
+    _check_fits(2 * size, scan)
     if records.ARFF.match(first):
         yield records.read_arff(b"".join(text).decode(), scan)
     elif records.JSON.match(first):
         yield rows.typed(records.read_json(b"".join(text).decode(), scan), scan)
     else:
         for frame in rows.of_data(read_delimited(text, scan), scan):
-            _check_fits(16 * int(frame.estimated_size()) * (not stream.seekable()), scan)  # as it comes
+            _check_fits(16 * int(frame.estimated_size()) * (not size), scan)  # as it comes
             yield frame
 
 
