@@ -208,9 +208,10 @@ def _are_distinct_integers(values: np.ndarray) -> bool:
 
 
 def _useless_levels(levels: Levels) -> str:
+    if not levels.spellings:
+        return "empty"
     one_level = all(fold(text) == fold(levels.spellings[0]) for text in levels.spellings)
-    is_constant = one_level and len(levels.codes) > 1 and levels.codes.min() >= 0
-    return "constant" if is_constant else "" if levels.spellings else "empty"
+    return "constant" if one_level and len(levels.codes) > 1 and levels.codes.min() >= 0 else ""
 
 
 def _names_rows(levels: Levels, name: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from deltarule.support.errors import InputError
-from deltarule.tables.schema import Column, Kind
+from deltarule.tables.schema import Kind
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class ReadOptions:
             object.__setattr__(self, name, tuple(str(marker).strip() for marker in markers))
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
             raise InputError(f'a separator must be one ASCII character, "tab" or "space", not "{separator}"')
-        Column("", "number", decimal=self.decimal or ".")  # checks the mark
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f'the decimal mark must be "." or ",", not "{self.decimal}"')
         if (self.skip_rows or 0) < 0:
             raise InputError(f"the number of rows to skip cannot be negative ({self.skip_rows})")
         try:

@@ -36,10 +36,9 @@ def raw_frames(source: Any, scan: Scan) -> Iterator[pl.DataFrame]:
     # Without this, Polars panics at a zone such as +05:30. Its moments are in UTC whatever the zone.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     is_folder, frame = isinstance(source, str | os.PathLike) and Path(source).is_dir(), None
-    is_lazy = is_folder or isinstance(source, pl.LazyFrame)
     source, files = parts_in(Path(source)) if is_folder else (source, 0)
     try:
-        frames = _columnar(source, scan, files) if is_lazy else _by_content(source, scan)
+        frames = _columnar(source, scan, files) if hasattr(source, "collect") else _by_content(source, scan)
         for frame in filter(len, frames):
             yield frame
     except UnicodeError as error:

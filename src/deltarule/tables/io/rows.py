@@ -87,8 +87,8 @@ def _why_no_data(frame: pl.DataFrame, end: int, at: int, earlier: list, scan: Sc
     if not (unnamed or _TOTAL.search(label) or _MEAN.search(label)):
         return ""
     values, filled = _sums_and_counts(frame.slice(at, 1), scan)
-    above = [each if isinstance(each, np.ndarray) else _sums_and_counts(each, scan) for each in earlier]
-    sums, counts = sum(above, _sums_and_counts(frame.head(end), scan))
+    earlier[:] = [each if isinstance(each, np.ndarray) else _sums_and_counts(each, scan) for each in earlier]
+    sums, counts = sum(earlier, _sums_and_counts(frame.head(end), scan))
     rounding = np.where(counts < 5, 1e-9, 1e-3)  # many rounded cells may miss their rounded sum
     are_sums = (filled * counts > 1) & (abs(values - sums) < rounding * abs(sums))
     are_means = (filled * counts > 1) & np.isclose(values * counts, sums, rtol=0.02, atol=0)
